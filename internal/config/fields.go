@@ -16,7 +16,7 @@ import (
 //	                zerounset (0 counts as unset, as in the kubelet),
 //	                passive (setting it starts no duty), required
 //
-// oneof, min and max on a list or a map apply to its values. A field may be a bool, int, float,
+// oneof, min and max on a list or a map apply to its values. A field may be a bool, int,
 // string, Duration, Bytes or encoding.TextUnmarshaler, or a pointer, slice, struct or
 // string-keyed map of those.
 type field struct {

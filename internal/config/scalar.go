@@ -57,10 +57,6 @@ func setScalar(v reflect.Value, text string) error {
 		n, err := parseInt(text)
 		v.SetInt(n)
 		return err
-	case v.CanFloat():
-		x, err := parseFloat(text)
-		v.SetFloat(x)
-		return err
 	}
 	v.SetString(text)
 	return nil
@@ -86,9 +82,6 @@ func compare(v reflect.Value, bound string) int {
 	}
 	if v.Type() == reflect.TypeFor[Duration]() {
 		v, limit = v.Field(0), limit.Field(0)
-	}
-	if v.CanFloat() {
-		return cmp.Compare(v.Float(), limit.Float())
 	}
 	return cmp.Compare(v.Int(), limit.Int())
 }

@@ -134,11 +134,3 @@ func parseInt(text string) (int64, error) {
 	}
 	return n, nil
 }
-
-func parseFloat(text string) (float64, error) {
-	x, err := strconv.ParseFloat(text, 64)
-	if err != nil || math.IsNaN(x) || math.IsInf(x, 0) {
-		return 0, fmt.Errorf("%.40q is not a number; write one such as 2 or 0.5", text)
-	}
-	return x, nil
-}

@@ -18,7 +18,7 @@ func (b *Book) wanted(p *pod) placement.Pod {
 	if spec := b.spec(p.UID); spec != nil && spec != p.spec {
 		p.spec, p.template, p.annotations = spec, pods.Demand(allocated(spec)), spec.Annotations
 	}
-	demand := placement.Pod{UID: p.UID, Overhead: p.template.Overhead, Containers: slices.Clone(p.template.Containers)}
+	demand := placement.Pod{UID: p.UID, Containers: slices.Clone(p.template.Containers)}
 	laterRuns := false
 	for i := len(demand.Containers) - 1; i >= 0; i-- {
 		entry := &demand.Containers[i]

@@ -15,21 +15,14 @@ import (
 
 // Config is the part of the kubelet's effective configuration that Stowage needs, with its defaults.
 type Config struct {
-	// CgroupDriver is only the kubelet's fallback: it prefers the runtime's answer to RuntimeConfig.
-	CgroupDriver             string `json:"cgroupDriver,omitempty"`
 	CgroupRoot               string `json:"cgroupRoot,omitempty"`
-	CgroupsPerQOS            bool   `json:"cgroupsPerQOS"`
 	ContainerRuntimeEndpoint string `json:"containerRuntimeEndpoint,omitempty"`
 	// ImageServiceEndpoint is "" where the runtime serves images.
 	ImageServiceEndpoint string          `json:"imageServiceEndpoint,omitempty"`
-	HealthzBindAddress   string          `json:"healthzBindAddress,omitempty"`
-	HealthzPort          int             `json:"healthzPort"`
 	FeatureGates         map[string]bool `json:"featureGates,omitempty"`
 
 	CPUManagerPolicy             string              `json:"cpuManagerPolicy,omitempty"`
 	CPUManagerPolicyOptions      map[string]string   `json:"cpuManagerPolicyOptions,omitempty"`
-	CPUCFSQuota                  bool                `json:"cpuCFSQuota"`
-	CPUCFSQuotaPeriod            Duration            `json:"cpuCFSQuotaPeriod"`
 	TopologyManagerPolicy        string              `json:"topologyManagerPolicy,omitempty"`
 	TopologyManagerScope         string              `json:"topologyManagerScope,omitempty"`
 	TopologyManagerPolicyOptions map[string]string   `json:"topologyManagerPolicyOptions,omitempty"`
@@ -146,10 +139,7 @@ func (k *Kubelet) patch(base *Config, name string) (c Config, err error) {
 
 // decode matches names case-sensitively, as the kubelet does, and fills in its defaults.
 func decode(data []byte) (Config, error) {
-	c := Config{
-		CgroupsPerQOS: true, HealthzPort: 10248, CPUCFSQuota: true, CPUCFSQuotaPeriod: Duration{100 * time.Millisecond},
-		RegistryPullQPS: 5, ImageGCHighThresholdPercent: 85, ImageGCLowThresholdPercent: 80,
-	}
+	c := Config{RegistryPullQPS: 5, ImageGCHighThresholdPercent: 85, ImageGCLowThresholdPercent: 80}
 	var given struct {
 		Serial *bool `json:"serializeImagePulls"`
 	}
@@ -159,9 +149,7 @@ func decode(data []byte) (Config, error) {
 	if given.Serial == nil {
 		c.SerializeImagePulls = c.MaxParallelImagePulls < 2
 	}
-	c.CgroupDriver = cmp.Or(c.CgroupDriver, "cgroupfs")
 	c.ContainerRuntimeEndpoint = cmp.Or(c.ContainerRuntimeEndpoint, "unix:///run/containerd/containerd.sock")
-	c.HealthzBindAddress = cmp.Or(c.HealthzBindAddress, "127.0.0.1")
 	c.CPUManagerPolicy = cmp.Or(c.CPUManagerPolicy, "none")
 	c.TopologyManagerPolicy = cmp.Or(c.TopologyManagerPolicy, "none")
 	c.TopologyManagerScope = cmp.Or(c.TopologyManagerScope, "container")

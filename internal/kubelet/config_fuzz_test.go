@@ -10,13 +10,13 @@ import (
 func FuzzSettings(f *testing.F) {
 	f.Add(`{"cpuManagerPolicy":"static","reservedMemory":[{"numaNode":0,"limits":{"memory":1}}]}`, "--kube-reserved cpu=1,memory=1Gi --feature-gates=A=true")
 	f.Add(`null`, "--reserved-memory 0:memory=1Gi;1:hugepages-2Mi=2Mi --eviction-hard=memory.available<5% -v 2 --")
-	f.Add(`{"cpuCFSQuotaPeriod":"x"}`, "--reserved-memory=: --registry-qps")
+	f.Add(`{"imageMinimumGCAge":"x"}`, "--reserved-memory=: --registry-qps")
 	f.Fuzz(func(t *testing.T, file, args string) {
 		c, err := decode([]byte(file))
 		if err != nil {
 			return
 		}
-		if c.CPUManagerPolicy == "" || c.CgroupDriver == "" {
+		if c.CPUManagerPolicy == "" || c.ContainerRuntimeEndpoint == "" {
 			t.Errorf("no defaults in %+v", c)
 		}
 		if parseFlags(strings.Split(args, " ")).apply(&c) != nil {

@@ -57,11 +57,10 @@ func pairs(lists []string, separator string) map[string]string {
 // apply overrides the files' values. A flag replaces a whole map, but feature gates merge.
 func (f Flags) apply(c *Config) error {
 	for name, field := range map[string]*string{
-		"cgroup-driver": &c.CgroupDriver, "cgroup-root": &c.CgroupRoot,
 		"container-runtime-endpoint": &c.ContainerRuntimeEndpoint, "image-service-endpoint": &c.ImageServiceEndpoint,
 		"cpu-manager-policy": &c.CPUManagerPolicy, "reserved-cpus": &c.ReservedSystemCPUs,
 		"topology-manager-policy": &c.TopologyManagerPolicy, "topology-manager-scope": &c.TopologyManagerScope,
-		"memory-manager-policy": &c.MemoryManagerPolicy, "healthz-bind-address": &c.HealthzBindAddress,
+		"memory-manager-policy": &c.MemoryManagerPolicy, "cgroup-root": &c.CgroupRoot,
 	} {
 		if f.Has(name) {
 			*field = f.Value(name)
@@ -83,15 +82,11 @@ func (f Flags) apply(c *Config) error {
 	}
 	for _, err := range []error{
 		setAll(f, strconv.Atoi, map[string]*int{
-			"registry-qps": &c.RegistryPullQPS, "registry-burst": &c.RegistryBurst, "healthz-port": &c.HealthzPort,
+			"registry-qps": &c.RegistryPullQPS, "registry-burst": &c.RegistryBurst,
 			"image-gc-high-threshold": &c.ImageGCHighThresholdPercent, "image-gc-low-threshold": &c.ImageGCLowThresholdPercent,
 		}),
-		setAll(f, strconv.ParseBool, map[string]*bool{
-			"serialize-image-pulls": &c.SerializeImagePulls, "cgroups-per-qos": &c.CgroupsPerQOS, "cpu-cfs-quota": &c.CPUCFSQuota,
-		}),
-		setAll(f, parseDuration, map[string]*Duration{
-			"minimum-image-ttl-duration": &c.ImageMinimumGCAge, "cpu-cfs-quota-period": &c.CPUCFSQuotaPeriod,
-		}),
+		setAll(f, strconv.ParseBool, map[string]*bool{"serialize-image-pulls": &c.SerializeImagePulls}),
+		setAll(f, parseDuration, map[string]*Duration{"minimum-image-ttl-duration": &c.ImageMinimumGCAge}),
 		f.applyGates(c),
 		f.applyReservedMemory(c),
 	} {

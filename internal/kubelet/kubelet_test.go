@@ -41,7 +41,7 @@ func TestRunningLayersFileDropInsAndFlags(t *testing.T) {
 		"proc/7/root":        "->../../host",
 		"host/etc/k/k.yaml":  "->/store/current/k.yaml",
 		"host/store/current": "->../../../store/1",
-		"host/store/1/k.yaml": "cgroupDriver: systemd\ncpuManagerPolicy: static\nkubeReserved: {pid: '9'}\nregistryPullQPS: 7\n" +
+		"host/store/1/k.yaml": "cgroupRoot: /pods\ncpuManagerPolicy: static\nkubeReserved: {pid: '9'}\nregistryPullQPS: 7\n" +
 			"featureGates: {A: true, B: true}\nsystemReserved: {cpu: '1', memory: 1Gi}\nimageGCLowThresholdPercent: 10\nreservedSystemCpus: '0'",
 		"host/etc/k/d/10.conf":     "systemReserved: {cpu: 2000m}\nimageServiceEndpoint: unix:///a\nimageGCLowThresholdPercent: null",
 		"host/etc/k/d/20/a.conf":   "->/store/a",
@@ -55,7 +55,7 @@ func TestRunningLayersFileDropInsAndFlags(t *testing.T) {
 		t.Errorf("got %+v", k)
 	}
 	want := Defaults()
-	want.CgroupDriver, want.CPUManagerPolicy, want.ImageServiceEndpoint = "systemd", "static", "unix:///b"
+	want.CgroupRoot, want.CPUManagerPolicy, want.ImageServiceEndpoint = "/pods", "static", "unix:///b"
 	want.RegistryPullQPS, want.MaxParallelImagePulls, want.ImageMinimumGCAge = 0, 1, Duration{time.Hour}
 	want.KubeReserved = map[string]string{"cpu": "1", "memory": "1Gi"}
 	want.SystemReserved = map[string]string{"cpu": "2000m", "memory": "1Gi"}

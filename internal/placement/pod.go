@@ -2,14 +2,12 @@ package placement
 
 import "stowage.dev/stowage/cpuset"
 
-// Pod is all that a pod should hold from now on.
+// Pod is all that a pod should hold from now on. It has no overhead: the sandbox
+// is not pinned, so as in the kubelet that counts against no NUMA node.
 type Pod struct {
 	UID string
 	// Containers are in start order: init containers and sidecars, then the rest.
 	Containers []Container
-	// Overhead is the RuntimeClass's memory overhead. The sandbox is not pinned,
-	// so as in the kubelet it counts against no NUMA node.
-	Overhead []Memory
 }
 
 // Container is one container's demand.

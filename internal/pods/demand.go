@@ -26,7 +26,6 @@ func Demand(pod *corev1.Pod) placement.Pod {
 	demand := placement.Pod{
 		UID:        string(pod.UID),
 		Containers: make([]placement.Container, 0, len(pod.Spec.InitContainers)+len(pod.Spec.Containers)),
-		Overhead:   memoryOf(corev1.ResourceRequirements{Requests: pod.Spec.Overhead}),
 	}
 	pinned := QOSClass(pod) == corev1.PodQOSGuaranteed && !HasPodResources(pod)
 	add := func(spec *corev1.Container, role placement.Role) {

@@ -190,7 +190,7 @@ func (w *world) countsAfter(d time.Duration) string {
 	for _, entry := range w.object().Spec.Drivers {
 		drivers = append(drivers, Driver{Name: entry.Name, Count: countOf(entry).field()})
 	}
-	return Counts(drivers)
+	return countList(drivers)
 }
 
 func (w *world) driver(name string) Driver {

@@ -9,7 +9,7 @@ import (
 
 // publish posts the counts, and whether they are live.
 func publish(board *nodestatus.Board, action Action, drivers []Driver) {
-	counts, reason := Counts(drivers), "CSINode"
+	counts, reason := countList(drivers), "CSINode"
 	if counts == "" {
 		reason = "NoDriver"
 	}

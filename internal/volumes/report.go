@@ -63,8 +63,8 @@ func (d Driver) Limit() Count {
 	return Count(*d.Count)
 }
 
-// Counts returns "a=26,b=unlimited" for the drivers that are registered.
-func Counts(drivers []Driver) string {
+// countList returns "a=26,b=unlimited" for the drivers that are registered.
+func countList(drivers []Driver) string {
 	var parts []string
 	for _, d := range drivers {
 		if d.State != NotRegistered {
