@@ -65,7 +65,7 @@ func (d *imagesDuty) run(ctx context.Context) error {
 	}()
 	var loops []func(context.Context) error
 	for _, loop := range d.images.Loops() {
-		loops = append(loops, func(ctx context.Context) error { loop(ctx); return nil })
+		loops = append(loops, endless(loop))
 	}
 	return together(ctx, loops...)
 }

@@ -2,6 +2,8 @@ package mirror
 
 import (
 	"time"
+
+	"stowage.dev/stowage/internal/notify"
 )
 
 const (
@@ -44,5 +46,5 @@ func (p *Pacer) Tried(content string, err error) {
 		p.delay = min(p.delay, maxRetry)
 	}
 	p.content, p.failed, p.last = content, err != nil, time.Now()
-	p.next = p.last.Add(p.delay/2 + Jitter(p.delay/2))
+	p.next = p.last.Add(p.delay/2 + notify.Jitter(p.delay/2))
 }

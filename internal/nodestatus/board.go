@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/cpuset"
-	"stowage.dev/stowage/internal/mirror"
+	"stowage.dev/stowage/internal/notify"
 )
 
 // Board holds what the duties have to say about the node. Its methods are safe
@@ -19,7 +19,7 @@ type Board struct {
 	posted   posted
 	topology *Topology
 
-	nodeChanged, topologyChanged mirror.Bell
+	nodeChanged, topologyChanged notify.Bell
 }
 
 // posted is the part of a Board that goes on the Node.
@@ -50,7 +50,7 @@ func (t timedFinding) then(next Finding) timedFinding {
 
 // NewBoard returns a Board on which every feature is unknown.
 func NewBoard() *Board {
-	b := &Board{nodeChanged: mirror.NewBell(), topologyChanged: mirror.NewBell(), posted: posted{
+	b := &Board{nodeChanged: notify.NewBell(), topologyChanged: notify.NewBell(), posted: posted{
 		features:   map[Feature]timedFinding{},
 		conditions: map[string]Condition{},
 		labels:     map[string]string{},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"stowage.dev/stowage/internal/mirror"
+	"stowage.dev/stowage/internal/notify"
 )
 
 // topologyGap and gather together keep a change under a second from the API,
@@ -70,11 +71,11 @@ func (e *Exporter) Run(ctx context.Context) {
 	e.crd = mirror.New(e.crds, nrtPlural+"."+nrtGroup, &unstructured.Unstructured{}, bell.Ring)
 	defer e.crd.Start(ctx)()
 	defer e.unwatch()
-	for mirror.Sleep(ctx, gather) {
+	for notify.Sleep(ctx, gather) {
 		before := e.Stats().Writes
 		recheck := e.sync(ctx)
 		if e.Stats().Writes > before {
-			mirror.Sleep(ctx, topologyGap)
+			notify.Sleep(ctx, topologyGap)
 		} else {
 			bell.Wait(ctx, recheck)
 		}
@@ -95,7 +96,7 @@ func (e *Exporter) sync(ctx context.Context) time.Duration {
 	settings := e.settings.Load()
 	if e.object == nil {
 		// Installing the CRD starts every agent at once.
-		mirror.Sleep(ctx, settings.firstWait())
+		notify.Sleep(ctx, settings.firstWait())
 		e.object = mirror.New(e.topologies, node.Name, &unstructured.Unstructured{}, e.board.topologyChanged.Ring)
 		e.stopObject = e.object.Start(ctx)
 		return 0

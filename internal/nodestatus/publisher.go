@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/internal/mirror"
+	"stowage.dev/stowage/internal/notify"
 )
 
 const (
@@ -47,7 +48,7 @@ type Settings struct {
 
 // firstWait has a fixed part that lets the duties report first, which saves a write.
 func (s *Settings) firstWait() time.Duration {
-	return s.StartJitter/5 + mirror.Jitter(s.StartJitter*4/5)
+	return s.StartJitter/5 + notify.Jitter(s.StartJitter*4/5)
 }
 
 // DefaultSettings returns the settings of a file that names none.
@@ -95,11 +96,11 @@ func (p *Publisher) Configure(settings Settings) {
 // Run publishes until ctx ends.
 func (p *Publisher) Run(ctx context.Context) {
 	budget := rate.NewLimiter(rate.Every(flapGap), flapBurst)
-	for delay := p.settings.Load().firstWait(); mirror.Sleep(ctx, delay); delay = gather {
+	for delay := p.settings.Load().firstWait(); notify.Sleep(ctx, delay); delay = gather {
 		before := p.Stats().Writes
 		recheck := p.sync(ctx)
 		if p.Stats().Writes > before {
-			mirror.Sleep(ctx, max(nodeGap, budget.Reserve().Delay()))
+			notify.Sleep(ctx, max(nodeGap, budget.Reserve().Delay()))
 		} else {
 			p.board.nodeChanged.Wait(ctx, recheck)
 		}

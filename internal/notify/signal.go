@@ -1,4 +1,4 @@
-// Package notify wakes loops that re-read shared state.
+// Package notify lets loops wait for news or for a time, and wakes them.
 package notify
 
 import "sync"

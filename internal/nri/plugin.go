@@ -15,6 +15,7 @@ import (
 	"github.com/containerd/nri/pkg/stub"
 
 	"stowage.dev/stowage/internal/fault"
+	"stowage.dev/stowage/internal/notify"
 )
 
 // The runtime calls plugins in the order of their index. A late one sees the devices that others add.
@@ -56,12 +57,10 @@ func (p *Plugin) Run(ctx context.Context) {
 		if time.Since(began) > lastRetry {
 			delay = firstRetry
 		}
-		select {
-		case <-ctx.Done():
+		if !notify.Sleep(ctx, delay) {
 			return
-		case <-time.After(delay):
-			delay = min(2*delay, lastRetry)
 		}
+		delay = min(2*delay, lastRetry)
 	}
 }
 

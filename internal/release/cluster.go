@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"stowage.dev/stowage/internal/mirror"
+	"stowage.dev/stowage/internal/notify"
 )
 
 const (
@@ -49,7 +49,7 @@ func Cluster(ctx context.Context, daemonSet func(context.Context) (*appsv1.Daemo
 		default:
 			fault = err
 		}
-		if mirror.Sleep(ctx, roundPause) {
+		if notify.Sleep(ctx, roundPause) {
 			continue
 		}
 		if last == nil {

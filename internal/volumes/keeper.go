@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/internal/mirror"
 	"stowage.dev/stowage/internal/nodestatus"
+	"stowage.dev/stowage/internal/notify"
 )
 
 // tick is how often the hardware and the drivers' periods are checked, while any driver is tracked.
@@ -44,7 +45,7 @@ type Parts struct {
 // Keeper reports every driver's count, and keeps those that its settings cover.
 type Keeper struct {
 	parts    Parts
-	bell     mirror.Bell
+	bell     notify.Bell
 	settings atomic.Pointer[Settings]
 	report   atomic.Pointer[[]Driver]
 	owed     atomic.Pointer[[]string]
@@ -63,7 +64,7 @@ type Keeper struct {
 
 // NewKeeper returns a Keeper that does nothing until Run.
 func NewKeeper(parts Parts, settings Settings) *Keeper {
-	k := &Keeper{parts: parts, bell: mirror.NewBell()}
+	k := &Keeper{parts: parts, bell: notify.NewBell()}
 	k.report.Store(&[]Driver{})
 	k.Configure(settings)
 	return k
@@ -87,7 +88,7 @@ func (k *Keeper) Writes() int64 { return k.writes.Load() }
 // Run works until ctx ends. It may be called again once it has returned.
 func (k *Keeper) Run(ctx context.Context) {
 	k.tracked, k.csiDrivers, k.stopDrivers = map[string]*tracker{}, nil, func() {}
-	k.notBefore = time.Now().Add(mirror.Jitter(k.settings.Load().StartJitter))
+	k.notBefore = time.Now().Add(notify.Jitter(k.settings.Load().StartJitter))
 	k.csiNode = mirror.New(k.parts.CSINodes, k.parts.NodeName, &storagev1.CSINode{}, k.Wake)
 	k.Wake()
 	defer k.csiNode.Start(ctx)()

@@ -19,6 +19,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"stowage.dev/stowage/internal/gateapi"
+	"stowage.dev/stowage/internal/notify"
 )
 
 // Host is the machine that this process sees at /.
@@ -117,10 +118,8 @@ func await(ctx context.Context, limit time.Duration, check func() error) error {
 		if err == nil || time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !notify.Sleep(ctx, pollPeriod) {
 			return ctx.Err()
-		case <-time.After(pollPeriod):
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"path"
 	"sync"
 	"time"
+
+	"stowage.dev/stowage/internal/notify"
 )
 
 const (
@@ -99,10 +101,8 @@ func (h *Host) startSetup(ctx context.Context, j *journal) error {
 func (h *Host) awaitSetup(ctx context.Context) error {
 	var idle time.Duration
 	for {
-		select {
-		case <-ctx.Done():
+		if !notify.Sleep(ctx, pollPeriod) {
 			return fmt.Errorf("stopped waiting; the host carries on in %s: %w", setupUnit, ctx.Err())
-		case <-time.After(pollPeriod):
 		}
 		idle += pollPeriod
 		if done, err := h.checkSetup(ctx, idle); done || err != nil {
