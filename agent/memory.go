@@ -3,12 +3,11 @@ package agent
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
 	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/durable"
 )
 
 // memory keeps across restarts what the agent needs when its sources fail: the last good
@@ -62,24 +61,13 @@ func (m memory) keepMode(label string) error {
 	if label != "" {
 		return replaceFile(m.modePath(), []byte(label))
 	}
-	if err := os.Remove(m.modePath()); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return durable.Remove(m.modePath())
 }
 
-// replaceFile leaves the old contents or the new, whatever happens.
+// replaceFile spares the disk a write that would change nothing.
 func replaceFile(name string, data []byte) error {
 	if old, err := os.ReadFile(name); err == nil && bytes.Equal(old, data) {
 		return nil
 	}
-	file, err := os.OpenFile(name+".next", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), name)
+	return durable.Replace(name, data)
 }

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"stowage.dev/stowage/internal/durable"
 )
 
 const ledgerVersion = 1
@@ -86,7 +88,7 @@ func (l *ledger) save(path string) error {
 	if err == nil || !l.overstated {
 		return err
 	}
-	if discardErr := discardLedger(path); discardErr != nil {
+	if discardErr := durable.Remove(path); discardErr != nil {
 		return errors.Join(err, discardErr)
 	}
 	l.overstated = false
@@ -112,7 +114,10 @@ func (l *ledger) write(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := replaceFile(path, data); err != nil {
+	if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+		err = durable.Replace(path, data)
+	}
+	if err != nil {
 		return fmt.Errorf("save image ages: %w", err)
 	}
 	l.overstated = false
@@ -120,15 +125,6 @@ func (l *ledger) write(path string) error {
 		e.stored = l.clock - e.since
 	}
 	return nil
-}
-
-func discardLedger(path string) error {
-	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(path))
 }
 
 func checksum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }

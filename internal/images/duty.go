@@ -4,10 +4,7 @@ package images
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/imagegc"
 	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/durable"
 	"stowage.dev/stowage/internal/fault"
 	"stowage.dev/stowage/internal/gateapi"
 	"stowage.dev/stowage/internal/kubelet"
@@ -109,7 +107,7 @@ func (d *Duty) watch(ctx context.Context) {
 			continue
 		}
 		// Uses go unseen from here on, so the ages would become too high.
-		if err := os.Remove(d.env.Ledger); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := durable.Remove(d.env.Ledger); err != nil {
 			d.env.Log.Warn("Could not remove the image ages", "err", err)
 		}
 		d.await(ctx, true)

@@ -1,17 +1,15 @@
-package imagegc
+// Package durable writes the agent's own small files so that they survive a power cut.
+package durable
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
 
-// replaceFile leaves path with its old or its new content, also after a power cut.
-func replaceFile(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
+// Replace leaves path with its old or its new content. It creates no folder.
+func Replace(path string, data []byte) error {
 	// The name is fixed, so that crashes cannot pile up leftovers.
 	temp := path + ".new"
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
@@ -27,7 +25,17 @@ func replaceFile(path string, data []byte) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(temp))
 	}
-	return syncDir(dir)
+	return syncDir(filepath.Dir(path))
+}
+
+// Remove makes sure that path is gone, which it may be already.
+func Remove(path string) error {
+	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
 }
 
 func syncDir(path string) error {
