@@ -59,7 +59,7 @@ func cpuVerdict(o *cpuOutcome, view grants.View, link *error) verdict {
 	case link == nil:
 		return starting
 	case s.mode != config.Enforce:
-		return verdict{true, map[config.Mode]string{config.Observe: "Observing", config.Release: "Released"}[s.mode],
+		return verdict{true, map[config.Mode]string{config.Observe: nodestatus.ReasonObserving, config.Release: nodestatus.ReasonReleased}[s.mode],
 			fmt.Sprintf("the mode is %s, so the agent reserves and grants nothing", s.mode)}
 	case !view.Withheld.IsEmpty() && s.policy.Options.StrictReservation:
 		return verdict{false, reservationPending, fmt.Sprintf(

@@ -96,7 +96,7 @@ func join(verdicts map[string]verdict) verdict {
 	case len(remarks) > 0:
 		return merge(remarks)
 	}
-	return verdict{ok: true, reason: "Ready", message: "the agent does all that its settings ask"}
+	return verdict{ok: true, reason: nodestatus.ReasonReady, message: "the agent does all that its settings ask"}
 }
 
 // merge returns the first verdict with the messages of all.

@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/grants"
+	"stowage.dev/stowage/internal/nodestatus"
 	"stowage.dev/stowage/internal/release"
 )
 
@@ -35,7 +36,7 @@ func (order releaseOrder) verdict(o Options) verdict {
 	if order == nodeOrder {
 		end = o.orderFiles()[0] + " is deleted"
 	}
-	return verdict{true, "Released", "the agent was told to release this node, which holds until its pod is replaced or " + end}
+	return verdict{true, nodestatus.ReasonReleased, "the agent was told to release this node, which holds until its pod is replaced or " + end}
 }
 
 // orderFiles name the agent that is released. The second serves when the state disk is full.

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/nodestatus"
 	"stowage.dev/stowage/internal/notify"
 )
 
@@ -160,7 +161,7 @@ func (s *setups) refit() error {
 	} else if _, err := modeOf(next.settings.Mode, s.watch.node.mode); err != nil && s.order == noOrder {
 		v = unhealthy("InvalidModeLabel", err)
 	} else if next.mode == config.Observe && !next.settings.CPU.Enabled { // else the CPU duty says so
-		v = verdict{true, "Observing", "the mode is observe, so the agent only reports"}
+		v = verdict{true, nodestatus.ReasonObserving, "the mode is observe, so the agent only reports"}
 	}
 	s.health.set("configuration", v)
 	if next != nil {

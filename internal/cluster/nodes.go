@@ -83,7 +83,7 @@ func rowOf(node *corev1.Node) Node {
 	if kubelet, ok := conditions[string(corev1.NodeReady)]; ok && kubelet.Status != corev1.ConditionTrue {
 		row.degrade("NodeNotReady", "the rest may be out of date: "+kubelet.Message)
 	}
-	if !slices.Contains([]string{"Ready", "Observing", "Released"}, ready.Reason) {
+	if !slices.Contains([]string{nodestatus.ReasonReady, nodestatus.ReasonObserving, nodestatus.ReasonReleased}, ready.Reason) {
 		row.degrade(ready.Reason, ready.Message)
 	}
 	for _, feature := range nodestatus.Features() {

@@ -61,7 +61,7 @@ func (n Node) agentState() string {
 		return ""
 	case !n.Ready:
 		return "NotReady"
-	case n.Reason == "Observing" || n.Reason == "Released":
+	case n.Reason == nodestatus.ReasonObserving || n.Reason == nodestatus.ReasonReleased:
 		return n.Reason
 	}
 	return "Ready"

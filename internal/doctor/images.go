@@ -37,7 +37,7 @@ func (e *exam) checkCollector(context.Context) Check {
 }
 
 func (e *exam) kubeletOnGate() bool {
-	return e.kubelet != nil && gateapi.SocketPath(e.kubelet.Config.ImageServiceEndpoint) == gateapi.DefaultSocket
+	return e.kubelet != nil && e.kubelet.Config.OnGate()
 }
 
 func (e *exam) checkGate(ctx context.Context) Check {

@@ -44,7 +44,7 @@ func (t *Tree) LetMemoryMigrate(dir string) error {
 	if t.CgroupVersion() == 2 {
 		return nil
 	}
-	return writeText(filepath.Join(dir, "cpuset.memory_migrate"), "1")
+	return WriteFile(filepath.Join(dir, "cpuset.memory_migrate"), "1")
 }
 
 // recall brings back the processes that cgroup v1 moved to the parent when a cgroup's last CPU
@@ -52,6 +52,6 @@ func (t *Tree) LetMemoryMigrate(dir string) error {
 func (t *Tree) recall(dir string) {
 	pids, _ := os.ReadFile(filepath.Join(t.In("memory", dir), "cgroup.procs"))
 	for pid := range strings.FieldsSeq(string(pids)) {
-		_ = writeText(filepath.Join(dir, "cgroup.procs"), pid)
+		_ = WriteFile(filepath.Join(dir, "cgroup.procs"), pid)
 	}
 }

@@ -3,7 +3,10 @@ package enforce
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+
+	"golang.org/x/sys/unix"
 
 	"stowage.dev/stowage/cpuset"
 )
@@ -31,13 +34,20 @@ func (Kernel) Read(path string) (cpuset.Set, error) {
 }
 
 // Write implements Files. It never creates a file.
-func (Kernel) Write(path string, cpus cpuset.Set) error { return writeText(path, cpus.String()) }
+func (Kernel) Write(path string, cpus cpuset.Set) error { return WriteFile(path, cpus.String()) }
 
-func writeText(path, text string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
+// WriteFile writes a cgroup file once. It never creates one.
+func WriteFile(path, text string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(text)
-	return errors.Join(err, file.Close())
+	// The kernel's EAGAIN is an answer here, on which os.File would wait and write again.
+	if _, err = unix.Write(int(f.Fd()), []byte(text)); err != nil {
+		err = &fs.PathError{Op: "write", Path: f.Name(), Err: err}
+	}
+	return errors.Join(err, f.Close())
 }
+
+// Vanished reports whether err comes from a cgroup that was removed.
+func Vanished(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }

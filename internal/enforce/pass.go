@@ -3,9 +3,7 @@ package enforce
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
-	"syscall"
 
 	"stowage.dev/stowage/cpuset"
 )
@@ -114,7 +112,7 @@ func (p *pass) survives(t *target, err error) bool {
 		return true
 	}
 	t.gone = true
-	if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENODEV) {
+	if !Vanished(err) {
 		p.errs = append(p.errs, err)
 	}
 	return false

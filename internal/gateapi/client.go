@@ -115,6 +115,9 @@ func call[T any](ctx context.Context, c *Client, method string, message T) ([]by
 // SocketPath strips the scheme from a CRI endpoint.
 func SocketPath(endpoint string) string { return strings.TrimPrefix(endpoint, "unix://") }
 
+// IsInstalled reports whether a CRI endpoint is that of an installed gate.
+func IsInstalled(endpoint string) bool { return SocketPath(endpoint) == DefaultSocket }
+
 // MaxMessageBytes is well above the kubelet's own cap, so the gate is never the one to refuse a message.
 const MaxMessageBytes = 64 << 20
 

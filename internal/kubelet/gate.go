@@ -4,17 +4,20 @@ import (
 	"cmp"
 	"io/fs"
 	"strings"
+
+	"stowage.dev/stowage/internal/gateapi"
 )
 
 // What the pull gate's installer leaves among the kubelet's files.
 const (
-	// GateSocket is the image endpoint that it sets.
-	GateSocket = "/run/stowage/gate.sock"
 	// GateDropIn is its file in a --config-dir.
 	GateDropIn = "zz-stowage-gate.conf"
 	// GateBackupSuffix names the original of a main file that it edited.
 	GateBackupSuffix = ".before-stowage-gate"
 )
+
+// OnGate reports whether the image endpoint is the installed gate.
+func (c Config) OnGate() bool { return gateapi.IsInstalled(c.ImageServiceEndpoint) }
 
 // OwnConfig is Config with the image endpoint and the pull limits that the kubelet had
 // before the gate's installer lifted them. Settings that are unset inherit from it.
@@ -35,13 +38,13 @@ func (k *Kubelet) OwnImageService() string {
 
 // readBeforeGate returns nil unless the kubelet is pointed at the gate and its earlier files can be read.
 func (k *Kubelet) readBeforeGate() *Config {
-	if strings.TrimPrefix(k.Config.ImageServiceEndpoint, "unix://") != GateSocket {
+	if !k.Config.OnGate() {
 		return nil
 	}
 	before := *k
 	before.skipDropIn = GateDropIn
 	// A backup beside a file that has been replaced since is out of date.
-	if main, _ := k.ReadFile(k.ConfigFile); strings.Contains(string(main), GateSocket) {
+	if main, _ := k.ReadFile(k.ConfigFile); strings.Contains(string(main), gateapi.DefaultSocket) {
 		before.ConfigFile += GateBackupSuffix
 	}
 	c, err := before.readConfig()

@@ -22,6 +22,13 @@ const (
 	TopologyCondition = Prefix + "resource-topology"
 )
 
+// The reasons of a true ReadyCondition that tell of no fault.
+const (
+	ReasonReady     = "Ready"
+	ReasonObserving = "Observing"
+	ReasonReleased  = "Released"
+)
+
 // Condition is a node condition without its times. Type is ReadyCondition or
 // begins with Prefix; the chart's admission policy refuses any other.
 type Condition struct {

@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/internal/enforce"
 	"stowage.dev/stowage/internal/grants"
+	"stowage.dev/stowage/internal/workload"
 )
 
 const (
@@ -54,15 +55,12 @@ func (p *Pinner) Reconcile(ctx context.Context) (notes []string, err error) {
 	return notes, unenforced
 }
 
-var (
-	errHookedGPU = errors.New("an update could cut it off from its GPUs; set allowGPUDisruption to allow that")
-	errOverLimit = errors.New("an update would apply a stored memory limit that is below its usage")
-)
+var errOverLimit = errors.New("an update would apply a stored memory limit that is below its usage")
 
 // correct re-enters the UpdateContainer hook, so no lock may be held.
 func (p *Pinner) correct(ctx context.Context, c grants.Correction) error {
 	if c.Spared {
-		return errHookedGPU
+		return workload.ErrHookedGPU
 	}
 	if err := p.checkMemory(c); err != nil {
 		return err

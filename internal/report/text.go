@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"stowage.dev/stowage/internal/draw"
+	"stowage.dev/stowage/internal/nodestatus"
 )
 
 // text collects lines for a terminal.
@@ -31,7 +32,7 @@ func (s Status) WriteText(w io.Writer, style draw.Style) error {
 	switch {
 	case !s.Ready:
 		t.line("Ready", "no: "+s.Message)
-	case s.Reason == "Ready":
+	case s.Reason == nodestatus.ReasonReady:
 		t.line("Ready", "yes")
 	default:
 		t.line("Ready", "yes, but "+s.Message)

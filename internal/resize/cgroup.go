@@ -52,7 +52,7 @@ func (c cgroup) write(file, text string) error {
 	if c.isV1() {
 		return c.writeV1(file, text)
 	}
-	return writeFile(c.path+"/"+file, text)
+	return enforce.WriteFile(c.path+"/"+file, text)
 }
 
 // populated reports whether a process runs in c or below. Cgroup v1 tells only whether one ever has.
@@ -78,19 +78,6 @@ func readFile(path string) (string, error) {
 	}
 	text, err := os.ReadFile(path)
 	return strings.TrimSpace(string(text)), err
-}
-
-// writeFile never creates a file.
-func writeFile(path, text string) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
-	if err != nil {
-		return err
-	}
-	// The kernel's EAGAIN is an answer here, on which os.File would wait and write again.
-	if _, err = unix.Write(int(f.Fd()), []byte(text)); err != nil {
-		err = &fs.PathError{Op: "write", Path: f.Name(), Err: err}
-	}
-	return errors.Join(err, f.Close())
 }
 
 func (c cgroup) number(file string) (int64, error) {
@@ -132,6 +119,3 @@ func (c cgroup) limits() (limits, error) {
 	memory, memoryErr := c.number(memoryFile)
 	return limits{bandwidth{quota, uint64(max(1, period))}, uint64(weight), memory}, errors.Join(quotaErr, periodErr, weightErr, memoryErr)
 }
-
-// vanished reports whether err comes from a cgroup that was removed.
-func vanished(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }

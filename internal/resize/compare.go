@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"stowage.dev/stowage/cpuset"
+	"stowage.dev/stowage/internal/enforce"
 	"stowage.dev/stowage/internal/grants"
 	"stowage.dev/stowage/internal/workload"
 )
@@ -72,7 +73,7 @@ func (c *comparison) add(g group, kind Kind, have string, want value) {
 
 func (c *comparison) unreadable(container string, err error) {
 	c.doubt = &doubt{reasonUnreadable, container, "it has no cgroup on this host"}
-	if err != nil && !vanished(err) {
+	if err != nil && !enforce.Vanished(err) {
 		c.doubt.message = err.Error()
 	}
 }

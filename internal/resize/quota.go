@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"stowage.dev/stowage/internal/enforce"
 	"stowage.dev/stowage/internal/grants"
 	"stowage.dev/stowage/internal/workload"
 )
@@ -121,7 +122,7 @@ func (v *visit) steer(ctx context.Context, d difference) {
 	case err == nil:
 		v.tell(ctx, d.group, d.want.property)
 		v.Notify(Notice{Finding: Finding{d.kind, v.pod.Pod, d.container, quotaFile, fmt.Sprintf("%s was %s and is %s", d.name(), d.have, d.want.text)}})
-	case !vanished(err):
+	case !enforce.Vanished(err):
 		v.stand(Drift, d.container, quotaFile, fmt.Sprintf("%s is %s, not %s: %v", d.name(), d.have, d.want.text, err))
 	}
 }

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"stowage.dev/stowage/internal/enforce"
+	"stowage.dev/stowage/internal/workload"
 )
 
 const runtimeTimeout = 30 * time.Second
@@ -16,7 +19,6 @@ var (
 	errObserving  = errors.New("the mode is observe")
 	errReportOnly = errors.New("driftRepair is false")
 	errCameBack   = errors.New("it changed again after a repair, so the next one waits; stop the other writer or set driftRepair to false")
-	errHookedGPU  = errors.New("an update could cut it off from its GPUs; set allowGPUDisruption to allow that")
 )
 
 // A file that another writer keeps changing is repaired in each of promptRepairs periods,
@@ -57,7 +59,7 @@ func (v *visit) hindrance(d difference) error {
 	case v.streaks[d.path()].wait > 0:
 		return errCameBack
 	case d.recorded && d.spared:
-		return errHookedGPU
+		return workload.ErrHookedGPU
 	}
 	return nil
 }
@@ -69,7 +71,7 @@ func (v *visit) repair(ctx context.Context, d difference) {
 		err = v.undo(ctx, d)
 	}
 	switch {
-	case vanished(err):
+	case enforce.Vanished(err):
 		return
 	case err != nil:
 		v.stand(Drift, d.container, file, fmt.Sprintf("%s is %s, not %s, and is left so: %v", d.name(), d.have, d.want.text, err))
@@ -106,7 +108,7 @@ func (v *visit) complete(ctx context.Context, d difference) {
 		v.Notify(Notice{Finding: Finding{Completed, v.pod.Pod, "", d.want.file, fmt.Sprintf("%s was %s and is %s", d.name(), d.have, d.want.text)}})
 	case errors.As(err, &inUse):
 		v.stand(ShrinkBlocked, "", memoryFile, err.Error())
-	case !vanished(err):
+	case !enforce.Vanished(err):
 		v.stand(Drift, "", d.want.file, fmt.Sprintf("%s is %s, not %s: %v", d.name(), d.have, d.want.text, err))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"stowage.dev/stowage/internal/enforce"
 	"stowage.dev/stowage/internal/workload"
 )
 
@@ -32,7 +33,7 @@ func (v *visit) shrink(ctx context.Context) {
 		}
 	}
 	for _, g := range crowded {
-		if err := v.dropCache(ctx, g); err != nil && !vanished(err) {
+		if err := v.dropCache(ctx, g); err != nil && !enforce.Vanished(err) {
 			v.stand(ShrinkBlocked, g.container, memoryFile, "could not drop file cache: "+err.Error())
 		}
 	}

@@ -7,6 +7,8 @@ import (
 
 	sd "github.com/coreos/go-systemd/v22/dbus"
 	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/internal/enforce"
 )
 
 // The package names files and their contents as cgroup v2 does, and this file translates.
@@ -61,14 +63,14 @@ func (c cgroup) writeV1(file, text string) error {
 	text, period, _ := strings.Cut(strings.Replace(text, "max", "-1", 1), " ")
 	if have, _ := readFile(c.pathOf(v1PeriodFile)); file == quotaFile && have != period {
 		// The old quota over the new period might be more than the parent allows.
-		if err := errors.Join(writeFile(c.pathOf(file), "-1"), writeFile(c.pathOf(v1PeriodFile), period)); err != nil {
+		if err := errors.Join(enforce.WriteFile(c.pathOf(file), "-1"), enforce.WriteFile(c.pathOf(v1PeriodFile), period)); err != nil {
 			return err
 		}
 	}
-	err := writeFile(c.pathOf(file), text)
+	err := enforce.WriteFile(c.pathOf(file), text)
 	// The limit cannot exceed that of memory and swap together, which runtimes set to the same value.
-	if file == memoryFile && errors.Is(err, unix.EINVAL) && writeFile(c.pathOf(v1SwapFile), text) == nil {
-		return writeFile(c.pathOf(file), text)
+	if file == memoryFile && errors.Is(err, unix.EINVAL) && enforce.WriteFile(c.pathOf(v1SwapFile), text) == nil {
+		return enforce.WriteFile(c.pathOf(file), text)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"errors"
 	"io/fs"
 
 	"stowage.dev/stowage/cpuset"
@@ -16,6 +17,9 @@ type Devices struct {
 	// the container's systemd unit, can cut it off from them.
 	HookedGPU bool
 }
+
+// ErrHookedGPU is why a container with HookedGPU is not updated.
+var ErrHookedGPU = errors.New("an update could cut it off from its GPUs; set allowGPUDisruption to allow that")
 
 // DevicesOf looks a container's devices up under root, which holds sys and proc.
 // It locates them only for a Guaranteed pod, since no other is placed.

@@ -129,7 +129,7 @@ func (h *Host) plan(ctx context.Context, options Options) (*journal, error) {
 		}
 	}
 
-	pointed := isGate(k.Config.ImageServiceEndpoint)
+	pointed := k.Config.OnGate()
 	switch {
 	case was != nil && running.PID != 0 && was.Unaware == running,
 		!pointed && !h.disk.exists(path.Join(unitDir, socketUnit)):

@@ -31,8 +31,6 @@ maxParallelImagePulls: null
 registryPullQPS: 0
 `
 
-func isGate(endpoint string) bool { return gateapi.SocketPath(endpoint) == gateapi.DefaultSocket }
-
 // pointerFile is the file that an install writes.
 func (t target) pointerFile() string {
 	if t.ConfigDir != "" {
@@ -54,7 +52,7 @@ func (h *Host) point(t target) error {
 	if err != nil {
 		return err
 	}
-	if c := k.Config; !isGate(c.ImageServiceEndpoint) || c.SerializeImagePulls || c.MaxParallelImagePulls != 0 || c.RegistryPullQPS != 0 {
+	if c := k.Config; !c.OnGate() || c.SerializeImagePulls || c.MaxParallelImagePulls != 0 || c.RegistryPullQPS != 0 {
 		return fmt.Errorf("a file in %s that sorts after %s overrides the image endpoint or the pull limits: rename it to sort earlier", t.ConfigDir, kubelet.GateDropIn)
 	}
 	return nil
@@ -90,7 +88,7 @@ func (h *Host) unpoint(t target) error {
 			return fmt.Errorf("restore %s: %w", t.ConfigFile, err)
 		}
 	}
-	if k, err := h.readKubelet(t); err == nil && isGate(k.Config.ImageServiceEndpoint) {
+	if k, err := h.readKubelet(t); err == nil && k.Config.OnGate() {
 		return fmt.Errorf("the kubelet's configuration names %s in a place that Stowage did not write: remove it there first", gateapi.DefaultSocket)
 	}
 	return nil

@@ -31,9 +31,9 @@ func (h *Host) Uninstall(ctx context.Context, options Options) (Outcome, error) 
 	j := &journal{Action: remove}
 	k, t, err := h.locate(ctx, options, was)
 	switch {
-	case err == nil && isGate(k.Flags.Value("image-service-endpoint")):
+	case err == nil && gateapi.IsInstalled(k.Flags.Value("image-service-endpoint")):
 		return "", fmt.Errorf("the kubelet's flag --image-service-endpoint names %s: remove the flag and restart it first", gateapi.DefaultSocket)
-	case err == nil && isGate(k.OwnConfig().ImageServiceEndpoint) && t.ConfigDir != "" && !h.mainFilePoints(t):
+	case err == nil && k.OwnConfig().OnGate() && t.ConfigDir != "" && !h.mainFilePoints(t):
 		return "", fmt.Errorf("a file in %s that Stowage did not write names %s: remove it there first", t.ConfigDir, gateapi.DefaultSocket)
 	case err == nil:
 		j.Targets = []target{t}
@@ -60,7 +60,7 @@ func (h *Host) hasUnits() bool {
 // mayPoint finds a pointer whose gate has been deleted by hand.
 func (h *Host) mayPoint(ctx context.Context, options Options) bool {
 	k, _, _ := h.locate(ctx, options, nil)
-	return k != nil && isGate(k.Config.ImageServiceEndpoint)
+	return k != nil && k.Config.OnGate()
 }
 
 func (h *Host) mainFilePoints(t target) bool {
