@@ -25,6 +25,11 @@ type host struct {
 
 func (h host) policy() placement.Policy { return h.settings.Policy(h.machine, h.reserved.CPUs) }
 
+// addRootFlag is for the commands that read a machine, live or captured.
+func addRootFlag(cmd *cobra.Command, root *string) {
+	cmd.Flags().StringVar(root, "root", "/", "the machine: a folder or archive at `PATH` that holds sys and proc")
+}
+
 // configFlags name a configuration, and the pool of it to use.
 type configFlags struct{ file, dir, pool string }
 

@@ -33,8 +33,8 @@ is a removal. A refused step changes nothing and makes the exit code 1.`,
     stowage plan --root node-1.tar.gz --config stowage.yaml -f -`,
 		Args: cobra.NoArgs,
 	}
-	cmd.Flags().StringVar(&root, "root", "/", "folder or archive that holds sys/ and proc/")
-	cmd.Flags().StringVar(&source.file, "config", "", "configuration file")
+	addRootFlag(cmd, &root)
+	cmd.Flags().StringVar(&source.file, "config", "", "configuration `FILE`")
 	source.add(cmd)
 	cmd.Flags().StringArrayVarP(&manifests, "filename", "f", nil, "file or folder of manifests, or - for standard input; may be repeated")
 	output := addOutputFlag(cmd, "text", "json", "svg")

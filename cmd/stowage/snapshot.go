@@ -37,6 +37,6 @@ kubelet reserves. The file - is standard output.`,
 			return snapshot.Save(file, root)
 		},
 	}
-	cmd.Flags().StringVar(&rootPath, "root", "/", "folder or archive that holds sys/ and proc/")
+	addRootFlag(cmd, &rootPath)
 	return cmd
 }

@@ -33,8 +33,8 @@ configuration under --root.`,
   stowage topology -o svg > node.svg`,
 		Args: cobra.NoArgs,
 	}
-	cmd.Flags().StringVar(&root, "root", "/", "folder or archive that holds sys/ and proc/")
-	cmd.Flags().StringVar(&source.file, "config", "", "configuration file that reserves CPUs")
+	addRootFlag(cmd, &root)
+	cmd.Flags().StringVar(&source.file, "config", "", "configuration `FILE` that reserves CPUs")
 	source.add(cmd)
 	output := addOutputFlag(cmd, "text", "json", "svg")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -58,7 +58,7 @@ configuration under --root.`,
 }
 
 func writeTopology(w io.Writer, format string, m *numa.Machine, reserved config.Reservation) error {
-	owners := []draw.Owner{{Kind: draw.Reserved, Name: "by the " + string(reserved.Source), CPUs: reserved.CPUs}}
+	owners := []draw.Owner{{Kind: draw.Reserved, Name: "from the " + string(reserved.Source), CPUs: reserved.CPUs}}
 	switch format {
 	case "json":
 		return writeJSON(w, topologyOutput{reserved.CPUs, cmp.Or(reserved.Source, config.SourceNone), m})

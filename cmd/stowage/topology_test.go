@@ -37,9 +37,9 @@ func TestTopologyShowsReservedCPUs(t *testing.T) {
 		stdout, stderr        string
 		code                  int
 	}{
-		"the kubelet's list":     {`reservedSystemCPUs: "1"`, "", "text", "R  reserved (by the kubelet)  1\n", "", 0},
+		"the kubelet's list":     {`reservedSystemCPUs: "1"`, "", "text", "R  reserved (from the kubelet)  1\n", "", 0},
 		"the kubelet's quantity": {`kubeReserved: {cpu: 1500m}`, "", "json", `"reserved": "0,2"`, "", 0},
-		"the file first":         {`reservedSystemCPUs: "1"`, "stowage.yaml", "svg", "CPU 3: reserved (by the file)", "", 0},
+		"the file first":         {`reservedSystemCPUs: "1"`, "stowage.yaml", "svg", "CPU 3: reserved (from the file)", "", 0},
 		"a kubelet's absent CPU": {`reservedSystemCPUs: "1,9"`, "", "text", "1R", "9 are not online", 0},
 		"an impossible kubelet":  {`kubeReserved: {cpu: "64"}`, "", "text", "32 to node 1", "not shown", 0},
 		"a file's absent CPU":    {"", "absent-cpu.yaml", "text", "", "has no CPU 9", 1},
