@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/notify"
 )
 
 // The defaults of Options.
@@ -148,19 +149,9 @@ func (p *parts) awaitAPI(ctx context.Context) {
 		if _, seen := p.node.Get(); seen && p.pods.Synced() {
 			return
 		}
-		if !sleep(ctx, 20*time.Millisecond) {
+		if !notify.Sleep(ctx, 20*time.Millisecond) {
 			p.log.Warn("The API server has not answered; going on with what the node knows")
 			return
 		}
-	}
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

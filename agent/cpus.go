@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/enforce"
 	"stowage.dev/stowage/internal/fault"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/nri"
 	"stowage.dev/stowage/internal/pinning"
 )
@@ -143,7 +144,7 @@ func (d *cpuDuty) reconcile(ctx context.Context, pinner *pinning.Pinner, surveye
 		case <-d.work:
 		case <-time.After(time.Until(nextSurvey)):
 		}
-		if !sleep(ctx, passPause) {
+		if !notify.Sleep(ctx, passPause) {
 			return nil
 		}
 	}
@@ -209,7 +210,7 @@ func (d *cpuDuty) guardFence(ctx context.Context, pinner *pinning.Pinner) error 
 			if err := pinner.Tree.Watch(ctx, touched.wake); err != nil && !warned {
 				d.log.Warn("Cannot watch the cpusets; a change to them is found within "+surveyPeriod.String(), "err", err)
 			}
-			if !sleep(ctx, surveyPeriod) {
+			if !notify.Sleep(ctx, surveyPeriod) {
 				return nil
 			}
 		}
@@ -226,7 +227,7 @@ func (d *cpuDuty) guardFence(ctx context.Context, pinner *pinning.Pinner) error 
 				d.work.wake() // which reports it, if it lasts
 			}
 			cancel()
-			sleep(ctx, passPause)
+			notify.Sleep(ctx, passPause)
 		}
 	})
 }

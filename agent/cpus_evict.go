@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/pinning"
 )
 
@@ -26,7 +27,7 @@ func (d *cpuDuty) evict(ctx context.Context) error {
 			d.events.Pod(pod.Namespace, pod.Name, pod.UID, corev1.EventTypeWarning, "PlacementTimeout", why)
 		},
 	}
-	for sleep(ctx, evictionPeriod) {
+	for notify.Sleep(ctx, evictionPeriod) {
 		if !d.book.Troubled() {
 			continue
 		}

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"stowage.dev/stowage/internal/fault"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/report"
 )
 
@@ -54,7 +55,7 @@ func (p *parts) supervise(ctx context.Context, name string, run func(context.Con
 		}
 		failures.Inc()
 		p.log.Error("A duty stopped and will start again", "duty", name, "in", delay, "err", err)
-		if !sleep(ctx, delay) {
+		if !notify.Sleep(ctx, delay) {
 			return
 		}
 	}

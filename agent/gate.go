@@ -11,6 +11,7 @@ import (
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/gateapi"
 	"stowage.dev/stowage/internal/nodestatus"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/pullgate/install"
 	"stowage.dev/stowage/internal/report"
 )
@@ -113,7 +114,7 @@ func (d *gateDuty) follow(ctx context.Context) error {
 			return nil
 		case <-settingsChanged:
 		case <-podsChanged:
-			sleep(ctx, 100*time.Millisecond) // one message for a burst of pods
+			notify.Sleep(ctx, 100*time.Millisecond) // one message for a burst of pods
 		case <-time.After(wait):
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"stowage.dev/stowage/internal/notify"
 )
 
 // lockHost waits until no other agent runs on the host, as one may during an upgrade.
@@ -29,7 +31,7 @@ func lockHost(ctx context.Context, dir string, log *slog.Logger) (*os.File, erro
 		if first {
 			log.Info("Another agent runs on this node; waiting for it to stop", "lock", file.Name())
 		}
-		if !sleep(ctx, 100*time.Millisecond) {
+		if !notify.Sleep(ctx, 100*time.Millisecond) {
 			return nil, file.Close()
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"stowage.dev/stowage/internal/control"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/release"
 )
 
@@ -29,7 +30,7 @@ func Release(ctx context.Context, opts Options) (notes []string, err error) {
 	var progress release.Progress
 	var order string
 	silence := errors.New("it was not asked")
-	for alone := false; !finished(progress) && !alone && sleep(ctx, releasePoll); {
+	for alone := false; !finished(progress) && !alone && notify.Sleep(ctx, releasePoll); {
 		if order, err = orderRelease(opts, lock.Name()); err != nil {
 			return nil, err
 		}
@@ -96,7 +97,7 @@ func releaseAlone(ctx context.Context, opts Options) (progress release.Progress,
 		for _, d := range duties {
 			running.Go(func() { p.supervise(ctx, d.name(), d.run) })
 		}
-		for !finished(progress) && sleep(ctx, releasePoll) {
+		for !finished(progress) && notify.Sleep(ctx, releasePoll) {
 			progress = *dutyOf[*releaseDuty](duties).progress.Load()
 		}
 		return nil

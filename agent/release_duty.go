@@ -8,6 +8,7 @@ import (
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/control"
 	"stowage.dev/stowage/internal/nodestatus"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/release"
 	"stowage.dev/stowage/internal/report"
 )
@@ -84,7 +85,7 @@ func (d *releaseDuty) run(ctx context.Context) error {
 			return nil
 		case <-setupChanged:
 		case <-podsChanged:
-			sleep(ctx, releasePoll)
+			notify.Sleep(ctx, releasePoll)
 		case <-retry:
 		}
 	}

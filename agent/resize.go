@@ -12,6 +12,7 @@ import (
 
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/kube"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/resize"
 )
@@ -83,7 +84,7 @@ func (d *resizeDuty) run(ctx context.Context) error {
 		case <-d.work:
 		}
 		stirred = time.Now()
-		sleep(ctx, passPause)
+		notify.Sleep(ctx, passPause)
 	}
 }
 
