@@ -87,12 +87,13 @@ func serveGate(ctx context.Context, flags gateServeFlags, log *slog.Logger) erro
 		return err
 	}
 
-	var following sync.WaitGroup
-	defer following.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	loaded := make(chan struct{})
-	following.Go(func() { gate.Follow(ctx, flags.config, flags.configDir, node, loaded) })
+	background.Go(func() { gate.Follow(ctx, flags.config, flags.configDir, node, loaded) })
+	background.Go(func() { gate.FeedWatchdog(ctx) })
 	// Pulls that queued up at the socket must meet the limits, but a hung disk must not keep the kubelet out.
 	select {
 	case <-loaded:

@@ -58,6 +58,15 @@ func TestImagesGateByHand(t *testing.T) {
 	}
 	running := func(g *gateNode) string { return g.sh("readlink /proc/%s/exe", g.mainPID("stowage-gate")) }
 
+	g.step("a read-only host and one without systemd are refused", func(g *gateNode) {
+		for mounts, want := range map[string]string{
+			"mount -o bind,ro /etc/systemd/system /etc/systemd/system":               "is on a read-only filesystem",
+			"mount -t tmpfs none /run/systemd; mount -t tmpfs none /usr/lib/systemd": "does not run systemd",
+		} {
+			says(g, fmt.Sprintf("unshare --mount sh -ec '%s; ! %s gate install 2>&1'", mounts, hostStowage), want)
+		}
+		g.sh("cmp /root/kubelet-config %s; [ -z \"$(ls /etc/kubernetes/kubelet.d)\" ]; ! ls /etc/systemd/system/stowage* 2>/dev/null", kubeletConfig)
+	})
 	g.step("a drop-in, and the same again", func(g *gateNode) {
 		says(g, hostStowage+" gate install", "calls cross it")
 		g.sh("cmp /root/kubelet-config %s", kubeletConfig)
@@ -70,6 +79,15 @@ func TestImagesGateByHand(t *testing.T) {
 		if running(g) == first {
 			g.t.Error("the old binary still runs")
 		}
+	})
+	g.step("a hung gate is replaced", func(g *gateNode) {
+		hung := g.mainPID("stowage-gate")
+		g.sh("kill -STOP %s", hung)
+		g.startsNewImage("after-hang", true)
+		if g.mainPID("stowage-gate") == hung || g.mainPID("kubelet") != kubelet {
+			g.t.Errorf("gate %s serves kubelet %s; they were %s and %s", g.mainPID("stowage-gate"), g.mainPID("kubelet"), hung, kubelet)
+		}
+		g.feedsWatchdog()
 	})
 	g.step("a broken binary gives way to the previous one", func(g *gateNode) {
 		g.sh("cp /bin/false %[1]s.new; mv %[1]s.new %[1]s; kill -9 %s", running(g), g.mainPID("stowage-gate"))
@@ -84,6 +102,7 @@ func TestImagesGateByHand(t *testing.T) {
 		if got := running(g); !strings.HasSuffix(got, "systemd-socket-proxyd") || g.mainPID("kubelet") != kubelet {
 			g.t.Errorf("%s serves kubelet %s, which was %s", got, g.mainPID("kubelet"), kubelet)
 		}
+		g.feedsWatchdog()
 	})
 	g.step("the kubelet starts with the socket deleted", func(g *gateNode) {
 		g.sh("rm %[1]s; systemctl restart kubelet; [ -S %[1]s ]", gateapi.DefaultSocket)

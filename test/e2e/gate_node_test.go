@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -103,6 +104,20 @@ func (g *gateNode) startsNewImage(name string, throughGate bool) {
 
 func (g *gateNode) mainPID(unit string) string {
 	return g.sh("systemctl show --value --property MainPID %s", unit)
+}
+
+// feedsWatchdog waits until systemd hears from the process that serves now.
+func (g *gateNode) feedsWatchdog() {
+	g.t.Helper()
+	const lastHeard = "systemctl show --value --property WatchdogTimestampMonotonic stowage-gate"
+	pid, before := g.mainPID("stowage-gate"), g.sh(lastHeard)
+	g.eventually("a sign of life", func() error {
+		now, err := g.Run(g.ctx, lastHeard)
+		return errors.Join(err, unless(now != before, "the last was at %s", now))
+	})
+	if now := g.mainPID("stowage-gate"); now != pid {
+		g.t.Errorf("the watchdog has replaced the working process %s by %s", pid, now)
+	}
 }
 
 func (g *gateNode) awaitPulls(what string, ok func(report.Pulls) bool) {

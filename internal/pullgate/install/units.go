@@ -68,6 +68,7 @@ ExecStart=/bin/sh -c '` + strings.ReplaceAll(r.launcher(socketProxies), "$", "$$
 SyslogIdentifier=stowage-gate
 Restart=always
 RestartSec=250ms
+WatchdogSec=1min
 OOMScoreAdjust=-999
 NoNewPrivileges=yes
 `},
