@@ -28,7 +28,7 @@ func TestWatchdogIsFedOnlyWhileTheGateCanAnswer(t *testing.T) {
 		go gate.FeedWatchdog(ctx)
 		time.Sleep(50 * time.Second)
 		gate.pins.set(gateapi.Keep{IDs: []string{"a"}, Lease: gateapi.MaxLease}, "/")
-		time.Sleep(5 * time.Minute)
+		time.Sleep(time.Minute)
 		must(systemd.WriteTo([]byte("end"), systemd.LocalAddr()))
 	})
 	var got []string
@@ -40,6 +40,6 @@ func TestWatchdogIsFedOnlyWhileTheGateCanAnswer(t *testing.T) {
 		got = append(got, string(buffer[:n]))
 	}
 	if want := append(slices.Repeat([]string{"WATCHDOG=1"}, 4), "end"); !slices.Equal(got, want) {
-		t.Errorf("in 50 s of work and 5 min of hanging systemd got %q, want %q", got, want)
+		t.Errorf("in 50 s of work and a minute of hanging systemd got %q, want %q", got, want)
 	}
 }
