@@ -20,7 +20,7 @@ BUILDFLAGS = -tags grpcnotrace -ldflags '-s -w -X main.version=$(VERSION)'
 # with the kubelet.
 E2E = go -C test test -v -count=1 -timeout=3h -p 1 -run "$$RUN"
 
-.PHONY: build install test soak vet lint e2e e2e-full bench demo lab-up lab-reset lab-down dist image push manifest schema clean bin/lab
+.PHONY: build install test soak vet lint e2e e2e-full bench demo lab-up lab-reset lab-down dist image push manifest schema api clean bin/lab
 .NOTPARALLEL:
 
 build:
@@ -92,6 +92,9 @@ manifest:
 
 schema:
 	go test -count=1 -run TestSchemaIsCurrent ./internal/config -update
+
+api:
+	go -C test test -count=1 ./api -update
 
 clean:
 	rm -rf bin dist
