@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"stowage.dev/stowage/test/lab/registry"
@@ -20,8 +21,8 @@ const (
 )
 
 // pullers returns the kubelet limiting itself, and the kubelet limited by the gate.
-func pullers(b *testing.B) (r *rig, alone, gated kubeletPuller) {
-	r = newRig(b, startNative(b).Node, benchLimit)
+func pullers(b *testing.B, node native) (r *rig, alone, gated kubeletPuller) {
+	r = newRig(b, node.Node, benchLimit)
 	r.registry.Latency = benchLatency
 	return r, newKubeletPuller(r.Runtime, new(int32(benchLimit))), newKubeletPuller(r.Gate, nil)
 }
@@ -45,7 +46,9 @@ func timeDistinct(r *rig, puller kubeletPuller, count int) time.Duration {
 // Each puller's time is the median of five rounds, in which the two take turns to go first.
 func BenchmarkDistinctPulls(b *testing.B) {
 	const count, rounds = 4 * benchLimit, 5
-	r, alone, gated := pullers(b)
+	node := startNative(b)
+	r, alone, gated := pullers(b, node)
+	gateBefore, runtimeBefore := cpuTime(r, node.gatePID), cpuTime(r, node.runtimePID)
 	times := map[kubeletPuller][]time.Duration{}
 	var ideals []time.Duration
 	order := []kubeletPuller{alone, gated}
@@ -64,6 +67,19 @@ func BenchmarkDistinctPulls(b *testing.B) {
 	b.ReportMetric(ideal, "ideal-s")
 	b.ReportMetric(median(times[alone])/ideal, "kubelet/ideal")
 	b.ReportMetric(median(times[gated])/ideal, "gate/ideal")
+	perPull := func(spent time.Duration, pulls int) float64 {
+		return spent.Seconds() * 1000 / float64(b.N*rounds*pulls)
+	}
+	b.ReportMetric(perPull(cpuTime(r, node.gatePID)-gateBefore, count), "gate-cpu-ms/pull")
+	b.ReportMetric(perPull(cpuTime(r, node.runtimePID)-runtimeBefore, 2*count+1), "runtime-cpu-ms/pull")
+}
+
+// cpuTime is how long a process has run, by its own clock.
+func cpuTime(r *rig, pid int) time.Duration {
+	const schedulerClock = 2
+	var spent unix.Timespec
+	r.must(unix.ClockGettime(int32(^pid<<3|schedulerClock), &spent))
+	return time.Duration(spent.Nano())
 }
 
 // timeB is how long one pod waits for B just after 100 have asked for A.
@@ -85,7 +101,7 @@ func BenchmarkPullBehindAHundred(b *testing.B) {
 	for _, layerA := range []time.Duration{500 * time.Millisecond, 3 * time.Second} {
 		const layerB = 500 * time.Millisecond
 		b.Run(fmt.Sprintf("A=%s,B=%s", layerA, layerB), func(b *testing.B) {
-			r, alone, gated := pullers(b)
+			r, alone, gated := pullers(b, startNative(b))
 			var kubelet, gate time.Duration
 			for b.Loop() {
 				kubelet += timeB(r, alone, layerA, layerB)

@@ -53,7 +53,7 @@ snapshotter = 'native'
 // native is a containerd that never runs a container, and a gate, as processes of this machine.
 type native struct {
 	Node
-	gatePID int
+	gatePID, runtimePID int
 }
 
 func startNative(tb testing.TB) native {
@@ -105,13 +105,16 @@ func startNative(tb testing.TB) native {
 			}
 		})
 		must(lab.Wait(tb.Context(), socket, func(ctx context.Context) error {
+			if _, err := os.Stat(socket); err != nil { // gRPC would log a failed dial amid the results
+				return err
+			}
 			_, err := runtimeapi.NewImageServiceClient(conn).ListImages(ctx, &runtimeapi.ListImagesRequest{})
 			return err
 		}))
 		return conn, cmd.Process.Pid
 	}
 	// Unpacking mounts folders, which stay in containerd's own namespace.
-	n.Runtime, _ = start(dir+"/containerd.sock", parts.AsRoot(&syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}),
+	n.Runtime, n.runtimePID = start(dir+"/containerd.sock", parts.AsRoot(&syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}),
 		containerd+"/containerd", "--config", dir+"/containerd.toml")
 	n.Gate, n.gatePID = start(dir+"/gate.sock", &syscall.SysProcAttr{},
 		stowage, "gate", "serve", "--config", dir+"/gate.yaml", "--listen", dir+"/gate.sock", "--upstream", dir+"/containerd.sock")
