@@ -76,7 +76,7 @@ func newLegend(m *numa.Machine, owners []Owner, order []core) legend {
 			grants = append(grants, key{look{mark: grantMark(len(grants))}, Plain(o.Name), o.CPUs})
 		}
 	}
-	paintGrants(grants, order)
+	paintGrants(grants, m.Nodes, order)
 	isolated := key{look{"I", paint{248, "#b4bac2"}}, "isolated", m.Isolated}
 	clash := key{look{"!", paint{201, "#ff5cf4"}}, "more than one owner", contested}
 	offline := key{look{"", paint{hex: "#ffffff"}}, "offline", m.Offline}

@@ -1,6 +1,11 @@
 package draw
 
-import "slices"
+import (
+	"math"
+	"slices"
+
+	"stowage.dev/stowage/numa"
+)
 
 // paint is one background under black text, for a 256-colour terminal and for SVG.
 type paint struct {
@@ -13,8 +18,40 @@ var grantPaints = []paint{
 	{80, "#62d6cf"}, {218, "#fbb4d6"}, {149, "#bcd85f"}, {111, "#92abf7"}, {180, "#d9b68f"},
 }
 
-// paintGrants takes the paints in turn, but skips those of the grants on the same core or the next, which would look like one.
-func paintGrants(grants []key, order []core) {
+// paintGrants gives each grant the paint that its NUMA nodes have least of, taking equal ones in turn.
+// It skips those of the grants on the same core or the next, which would look like one.
+func paintGrants(grants []key, nodes []numa.Node, order []core) {
+	neighbours := neighboursOf(grants, order)
+	uses := make([]map[paint]int, len(nodes))
+	for n := range uses {
+		uses[n] = map[paint]int{}
+	}
+	for i := range grants {
+		var around []map[paint]int
+		for n, node := range nodes {
+			if node.CPUs.Overlaps(grants[i].cpus) {
+				around = append(around, uses[n])
+			}
+		}
+		clash := func(p paint) (cost int) {
+			for _, used := range around {
+				cost += used[p]
+			}
+			if slices.ContainsFunc(neighbours[i], func(n int) bool { return n < i && grants[n].paint == p }) {
+				cost += math.MaxInt32
+			}
+			return cost
+		}
+		turn := i % len(grantPaints)
+		grants[i].paint = slices.MinFunc(slices.Concat(grantPaints[turn:], grantPaints[:turn]), func(a, b paint) int { return clash(a) - clash(b) })
+		for _, used := range around {
+			used[grants[i].paint]++
+		}
+	}
+}
+
+// neighboursOf lists, for each grant, those on the same core or the next.
+func neighboursOf(grants []key, order []core) [][]int {
 	holder := map[int]int{}
 	for i, g := range grants {
 		for cpu := range g.cpus.All() {
@@ -33,12 +70,5 @@ func paintGrants(grants []key, order []core) {
 			neighbours[i] = append(neighbours[i], near...)
 		}
 	}
-	for i := range grants {
-		for skipped := range grantPaints {
-			grants[i].paint = grantPaints[(i+skipped)%len(grantPaints)]
-			if !slices.ContainsFunc(neighbours[i], func(n int) bool { return n < i && grants[n].paint == grants[i].paint }) {
-				break
-			}
-		}
-	}
+	return neighbours
 }
