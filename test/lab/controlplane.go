@@ -19,6 +19,10 @@ func controlPlane(p programs, profile Profile) []wire.Process {
 				argv = append(argv, "--runtime-config=scheduling.k8s.io/v1beta1=true")
 			}
 		}
+		// Before 1.35 volume counts cannot change by default.
+		if profile.Prebuilt && name == "kube-apiserver" {
+			argv = append(argv, "--feature-gates=MutableCSINodeAllocatableCount=true")
+		}
 		return wire.Process{Name: name, Argv: argv}
 	}
 	processes := []wire.Process{
