@@ -32,7 +32,7 @@ type cpuDuty struct {
 	*parts
 	guard    pinning.Guard
 	measures *cpuMetrics
-	work     wakeup
+	work     notify.Bell
 	// link is nil before the first try to reach NRI, and then points to its outcome.
 	link atomic.Pointer[error]
 	last atomic.Pointer[cpuOutcome]
@@ -47,7 +47,7 @@ type cpuOutcome struct {
 }
 
 func newCPUDuty(p *parts, guard pinning.Guard) duty {
-	d := &cpuDuty{parts: p, guard: guard, work: newWakeup()}
+	d := &cpuDuty{parts: p, guard: guard, work: notify.NewBell()}
 	d.measures = newCPUMetrics(d)
 	return d
 }
@@ -70,7 +70,7 @@ func (d *cpuDuty) run(ctx context.Context) error {
 	pinner := pinning.New(pinning.Parts{
 		Book: d.book, Tree: tree, Enforcer: enforcer, Runtime: d.runtime, Guard: d.guard,
 		Files: pinning.NewFiles(filepath.Join(d.opts.RunDir, "cpus")),
-		Root:  d.root, Log: d.log, Changed: d.work.wake,
+		Root:  d.root, Log: d.log, Changed: d.work.Ring,
 	})
 	surveyed := make(chan struct{})
 	return together(ctx,
@@ -194,7 +194,7 @@ func (d *cpuDuty) setLink(err error) {
 	} else {
 		d.log.Warn("No NRI; grants are applied through the CRI just after creation", "err", err)
 	}
-	d.work.wake()
+	d.work.Ring()
 }
 
 func (d *cpuDuty) hooked() bool {
@@ -204,10 +204,10 @@ func (d *cpuDuty) hooked() bool {
 
 // guardFence has its own loop, so that a slow runtime never delays it.
 func (d *cpuDuty) guardFence(ctx context.Context, pinner *pinning.Pinner) error {
-	touched := newWakeup()
+	touched := notify.NewBell()
 	watch := func(ctx context.Context) error {
 		for warned := false; ; warned = true {
-			if err := pinner.Tree.Watch(ctx, touched.wake); err != nil && !warned {
+			if err := pinner.Tree.Watch(ctx, touched.Ring); err != nil && !warned {
 				d.log.Warn("Cannot watch the cpusets; a change to them is found within "+surveyPeriod.String(), "err", err)
 			}
 			if !notify.Sleep(ctx, surveyPeriod) {
@@ -224,7 +224,7 @@ func (d *cpuDuty) guardFence(ctx context.Context, pinner *pinning.Pinner) error 
 			}
 			passCtx, cancel := context.WithTimeout(ctx, time.Second)
 			if pinner.Enforce(passCtx) != nil {
-				d.work.wake() // which reports it, if it lasts
+				d.work.Ring() // which reports it, if it lasts
 			}
 			cancel()
 			notify.Sleep(ctx, passPause)

@@ -70,15 +70,3 @@ func together(ctx context.Context, loops ...func(context.Context) error) error {
 	}
 	return group.Wait()
 }
-
-// wakeup holds at most one call to wake a loop.
-type wakeup chan struct{}
-
-func newWakeup() wakeup { return make(wakeup, 1) }
-
-func (w wakeup) wake() {
-	select {
-	case w <- struct{}{}:
-	default:
-	}
-}

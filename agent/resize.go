@@ -29,16 +29,16 @@ type resizeDuty struct {
 	*parts
 	keeper   *resize.Keeper
 	measures *resizeMetrics
-	work     wakeup
+	work     notify.Bell
 	fault    atomic.Pointer[error]
 }
 
 func newResizeDuty(p *parts) *resizeDuty {
-	d := &resizeDuty{parts: p, work: newWakeup()}
+	d := &resizeDuty{parts: p, work: notify.NewBell()}
 	d.keeper = resize.New(resize.Parts{
 		Book: p.book, Cache: p.pods, API: podAPI{p.api}, Runtime: p.runtime, Units: p.systemd, Tree: p.tree,
 		Settings: func() resize.Settings { return resizeSettings(p.setups.get()) },
-		Notify:   d.announce, Changed: d.work.wake,
+		Notify:   d.announce, Changed: d.work.Ring,
 	})
 	d.measures = newResizeMetrics(d)
 	return d

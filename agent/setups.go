@@ -38,14 +38,14 @@ type setups struct {
 	unreadable   error
 	digest       string
 	order        releaseOrder
-	nodeChanged  wakeup
+	nodeChanged  notify.Bell
 }
 
 func newSetups(p *parts) *setups {
-	s := &setups{parts: p, memory: memory{p.opts.StateDir}, nodeChanged: newWakeup()}
+	s := &setups{parts: p, memory: memory{p.opts.StateDir}, nodeChanged: notify.NewBell()}
 	s.watch = hostWatch{root: p.root, log: p.log}
 	s.loads = p.counters("stowage_config_loads_total", "Configurations read, by whether they were applied or refused.", "result", "applied", "refused")
-	p.node.OnChange(func(*corev1.Node) { s.nodeChanged.wake() })
+	p.node.OnChange(func(*corev1.Node) { s.nodeChanged.Ring() })
 	return s
 }
 
