@@ -11,7 +11,7 @@ import (
 	"stowage.dev/stowage/test/lab/parts"
 )
 
-// A newcomer's demo runs on another version of Kubernetes than every other test. Each scene waits for what it claims.
+// A newcomer's demo has an older control plane than every other test. Each scene waits for what it claims.
 func TestDemoOnThePrebuiltKubernetes(t *testing.T) {
 	if os.Getenv("STOWAGE_E2E_FULL") == "" || !parts.HasConda() {
 		t.Skip("runs in make e2e-full, with micromamba on PATH")
