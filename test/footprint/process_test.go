@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"stowage.dev/stowage/test/cputime"
 )
 
 type process struct {
@@ -26,10 +26,8 @@ func (p process) mebibytes(field string) float64 {
 	return kib / 1024
 }
 
-// cpuTime covers all threads, in the kernel too.
 func (p process) cpuTime() time.Duration {
-	const schedulerClock = 2 // as clock_getcpuclockid(3) encodes it
-	var used unix.Timespec
-	must(p.b, unix.ClockGettime(int32(^p.pid<<3|schedulerClock), &used))
-	return time.Duration(used.Nano())
+	used, err := cputime.Of(p.pid)
+	must(p.b, err)
+	return used
 }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"stowage.dev/stowage/test/cputime"
 	"stowage.dev/stowage/test/lab/registry"
 )
 
@@ -74,12 +74,10 @@ func BenchmarkDistinctPulls(b *testing.B) {
 	b.ReportMetric(perPull(cpuTime(r, node.runtimePID)-runtimeBefore, 2*count+1), "runtime-cpu-ms/pull")
 }
 
-// cpuTime is how long a process has run, by its own clock.
 func cpuTime(r *rig, pid int) time.Duration {
-	const schedulerClock = 2
-	var spent unix.Timespec
-	r.must(unix.ClockGettime(int32(^pid<<3|schedulerClock), &spent))
-	return time.Duration(spent.Nano())
+	spent, err := cputime.Of(pid)
+	r.must(err)
+	return spent
 }
 
 // timeB is how long one pod waits for B just after 100 have asked for A.
