@@ -3,20 +3,14 @@ package agent
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/http"
 	"path/filepath"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"stowage.dev/stowage/internal/cgroup"
 	"stowage.dev/stowage/internal/duty/cpus"
-	"stowage.dev/stowage/internal/duty/images"
 	"stowage.dev/stowage/internal/duty/limits"
-	"stowage.dev/stowage/internal/duty/pulls"
 	"stowage.dev/stowage/internal/duty/status"
 	"stowage.dev/stowage/internal/duty/volumes"
-	"stowage.dev/stowage/internal/gate/install"
 	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/kubelet/restart"
@@ -38,7 +32,6 @@ func (a *agent) startDuties(ctx context.Context) error {
 
 // addDuties returns the routes that the duties have on the root-only socket.
 func (a *agent) addDuties() *http.ServeMux {
-	hostRoot := filepath.Join(a.opts.root, host.Root)
 	cgroups := &cgroup.Host{Mount: filepath.Join(a.opts.root, host.Cgroups), Files: a.opts.cgroups, Units: cmp.Or[cgroup.Units](a.opts.units, a.systemd), Root: func() string {
 		if k := a.settings.Get().Kubelet; k != nil {
 			return k.Config.CgroupRoot
@@ -58,20 +51,7 @@ func (a *agent) addDuties() *http.ServeMux {
 		Root: a.root, FilesDir: filepath.Join(a.opts.RunDir, "cpus"), Metrics: a.metrics, Panics: a.duties.Failures(cpus.Name), Log: a.log,
 	})
 	plugin.Handler = nri.Chain{limitsDuty.Keeper, cpusDuty.Hooks()}
-	pullsDuty := pulls.New(pulls.Deps{
-		Settings: a.settings, Gate: a.gate, Install: a.opts.InstallPullGate, OnHost: a.runInstaller,
-		HostRoot: hostRoot, StateDir: a.opts.StateDir, Version: a.opts.Version, Pods: a.pods, Events: a.events, Metrics: a.metrics, Log: a.log,
-	})
-	imagesDuty := images.New(images.Deps{
-		Store: images.RuntimeStore{ImageStore: a.runtime.ImageStore(hostRoot), Lister: lister}, Quiet: lister.Quiet,
-		Gate: a.gate, Snapshot: images.SnapshotsOf(a.settings),
-		Pods: func() ([]*corev1.Pod, bool) {
-			live := a.pods.Live()
-			return a.pods.List(), live
-		},
-		PodsChanged: a.pods.Changed, Node: a.node.Get, Event: a.events.Node,
-		Ledger: filepath.Join(a.opts.StateDir, "images.json"), Metrics: a.metrics, Log: a.log,
-	})
+	pullsDuty, imagesDuty := a.imageDuties(lister)
 	volumesDuty := volumes.New(volumes.Deps{Settings: a.settings, API: a.api, Node: a.node, Root: a.opts.root, Metrics: a.metrics, Log: a.log})
 	a.status = status.New(status.Deps{
 		Settings: a.settings, Duties: a.duties, Node: a.node, Pods: a.pods, Custom: a.api.Custom, Events: a.events, Metrics: a.metrics, Log: a.log,
@@ -88,11 +68,4 @@ func (a *agent) addDuties() *http.ServeMux {
 		return restart.Rejections(ctx, a.api, a.opts.NodeName, a.root)
 	})
 	return routes
-}
-
-func (a *agent) runInstaller(ctx context.Context, args ...string) (install.Outcome, error) {
-	if a.opts.RunDir != DefaultRunDir || a.opts.StateDir != DefaultStateDir {
-		return "", errors.New("the gate lives in " + DefaultRunDir + " and " + DefaultStateDir + ": run the agent with those folders")
-	}
-	return install.OnHost(ctx, args...)
 }
