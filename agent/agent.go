@@ -44,6 +44,8 @@ type Options struct {
 	RunDir, StateDir string
 	// InstallPullGate installs the pull gate on the host and points the kubelet at it.
 	InstallPullGate bool
+	// AutoInstallPullGate does so only while the configuration asks for something that takes the gate.
+	AutoInstallPullGate bool
 	// Profiling serves /debug/pprof/ on the root-only socket in RunDir, never at Listen.
 	Profiling bool
 	// Version is reported in status and metrics.

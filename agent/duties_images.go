@@ -18,7 +18,7 @@ import (
 func (a *agent) imageDuties(lister *workload.Lister) (*pulls.Duty, *images.Duty) {
 	hostRoot := filepath.Join(a.opts.root, host.Root)
 	pullsDuty := pulls.New(pulls.Deps{
-		Settings: a.settings, Gate: a.gate, Install: a.opts.InstallPullGate, OnHost: a.runInstaller,
+		Settings: a.settings, Gate: a.gate, Install: a.opts.InstallPullGate, AutoInstall: a.opts.AutoInstallPullGate, OnHost: a.runInstaller,
 		HostRoot: hostRoot, StateDir: a.opts.StateDir, Version: a.opts.Version, Pods: a.pods, Events: a.events, Metrics: a.metrics, Log: a.log,
 	})
 	imagesDuty := images.New(images.Deps{

@@ -208,6 +208,7 @@ spec:
             - --runtime-socket=/run/containerd/containerd.sock
             - --nri-socket=/var/run/nri/nri.sock
             - --log-level=info
+            - --install-pull-gate=auto
           env:
             - name: NODE_NAME
               valueFrom:

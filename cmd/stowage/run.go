@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"strconv"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
@@ -17,7 +18,7 @@ const heapSampleBytes = 512 << 10
 
 func newRunCommand() *cobra.Command {
 	opts := agent.Options{Version: version}
-	var logLevel string
+	var logLevel, installGate string
 	cmd := &cobra.Command{
 		Use:   "run --config FILE",
 		Short: "Run the agent on this node",
@@ -29,6 +30,12 @@ without a restart, and leaves all as it is when it stops.`,
 			var level slog.Level
 			if level.UnmarshalText([]byte(logLevel)) != nil {
 				return usageError{fmt.Errorf("--log-level is %q; use debug, info, warn or error", logLevel)}
+			}
+			if opts.AutoInstallPullGate = installGate == "auto"; !opts.AutoInstallPullGate {
+				var err error
+				if opts.InstallPullGate, err = strconv.ParseBool(installGate); err != nil {
+					return usageError{fmt.Errorf("--install-pull-gate is %q; use auto, true or false", installGate)}
+				}
 			}
 			opts.Logger = slog.New(slog.NewJSONHandler(plainJSON{cmd.ErrOrStderr()}, &slog.HandlerOptions{Level: level}))
 			// client-go's debug levels would log whole requests.
@@ -50,7 +57,8 @@ without a restart, and leaves all as it is when it stops.`,
 	flags.StringVar(&opts.NRISocket, "nri-socket", agent.DefaultNRISocket, "the runtime's NRI socket")
 	flags.StringVar(&opts.RunDir, "run-dir", agent.DefaultRunDir, "the folder of the lock, the status socket and the containers' CPU files")
 	flags.StringVar(&opts.StateDir, "state-dir", agent.DefaultStateDir, "the folder of what outlives a reboot")
-	flags.BoolVar(&opts.InstallPullGate, "install-pull-gate", false, "install the pull gate on the host and point the kubelet at it")
+	flags.StringVar(&installGate, "install-pull-gate", "false", "install the pull gate on the host and point the kubelet at it; auto does so if the configuration needs it")
+	flags.Lookup("install-pull-gate").NoOptDefVal = "true"
 	flags.BoolVar(&opts.Profiling, "profiling", false, "serve /debug/pprof/ on the status socket, which only root can open")
 	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
 	cobra.CheckErr(cmd.MarkFlagRequired("config"))

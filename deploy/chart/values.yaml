@@ -57,8 +57,11 @@ apiServer:
   port: 443
 
 pullGate:
-  # Install the pull gate on each node. This restarts the kubelet once.
-  install: false
+  # Installing the pull gate restarts a node's kubelet once.
+  # auto:  where the configuration asks for something that only the gate can give.
+  # true:  on every node.
+  # false: nowhere.
+  install: auto
 
 images:
   # A kubernetes.io/dockerconfigjson Secret for the images that are kept warm.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"path"
 	"regexp"
 	"strings"
@@ -12,7 +13,7 @@ type schema struct {
 	Ref                     string `json:"$ref"`
 	Definitions, Properties map[string]schema
 	Items                   *schema
-	Enum                    []string
+	Enum                    []json.RawMessage
 }
 
 // walk visits every field below s, and every value of those that have a fixed set.
@@ -21,7 +22,7 @@ func (s schema) walk(root schema, at string, visit func(field, value string)) {
 		s = root.Definitions[path.Base(s.Ref)]
 	}
 	for _, value := range s.Enum {
-		visit(at, value)
+		visit(at, strings.Trim(string(value), `"`))
 	}
 	if s.Items != nil {
 		s.Items.walk(root, at+"[]", visit)

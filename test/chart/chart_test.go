@@ -153,9 +153,22 @@ func TestHostFoldersAreMountedOnceAtTheirOwnPaths(t *testing.T) {
 	}
 }
 
+func TestTheGateIsInstalledOnDemandByDefault(t *testing.T) {
+	for value, want := range map[string][]string{
+		"logLevel=info":          {"--install-pull-gate=auto"},
+		"pullGate.install=auto":  {"--install-pull-gate=auto"},
+		"pullGate.install=true":  {"--install-pull-gate"},
+		"pullGate.install=false": {},
+	} {
+		args := object[appsv1.DaemonSet](t, "daemonset.yaml", "--set="+value).Spec.Template.Spec.Containers[0].Args
+		if got := slices.DeleteFunc(args, func(arg string) bool { return !strings.Contains(arg, "gate") }); !slices.Equal(got, want) {
+			t.Errorf("with %s the agent gets %q, want %q", value, got, want)
+		}
+	}
+}
+
 func TestOptionalValuesReachThePod(t *testing.T) {
 	for value, want := range map[string]string{
-		"pullGate.install=true":         "--install-pull-gate",
 		"images.pullSecret=warm":        "secretName: warm",
 		"apiServer.host=api.example":    "value: api.example",
 		"imagePullSecrets[0].name=pull": "name: pull",

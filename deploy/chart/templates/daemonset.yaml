@@ -57,7 +57,9 @@ spec:
             - --runtime-socket={{ .Values.host.runtimeSocket }}
             - --nri-socket={{ .Values.host.nriSocket }}
             - --log-level={{ .Values.logLevel }}
-            {{- if .Values.pullGate.install }}
+            {{- if eq (toString .Values.pullGate.install) "auto" }}
+            - --install-pull-gate=auto
+            {{- else if .Values.pullGate.install }}
             - --install-pull-gate
             {{- end }}
             {{- if .Values.profiling }}

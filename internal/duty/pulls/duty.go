@@ -28,9 +28,9 @@ const gatePeriod = 2 * time.Second
 type Deps struct {
 	Settings *settings.Store
 	Gate     *gateapi.Client
-	// Install asks for a gate. OnHost runs a command of its installer.
-	Install bool
-	OnHost  func(ctx context.Context, args ...string) (install.Outcome, error)
+	// Install asks for a gate, and AutoInstall for one where the settings need it. OnHost runs a command of its installer.
+	Install, AutoInstall bool
+	OnHost               func(ctx context.Context, args ...string) (install.Outcome, error)
 	// HostRoot is the host's root folder.
 	HostRoot, StateDir, Version string
 	Pods                        *kube.PodCache
@@ -65,7 +65,7 @@ func New(deps Deps) *Duty {
 		byAgent: func() bool { return install.InstalledByAgent(d.StateDir) },
 		failing: func() bool { return d.view.Load().finding.State == report.StateFailing },
 	}
-	if d.installer.set(duty.Healthy); d.Install && actsOnPulls(d.Settings.Get()) {
+	if d.installer.set(duty.Healthy); d.requested(d.Settings.Get()) && actsOnPulls(d.Settings.Get()) {
 		d.installer.set(duty.Starting)
 	}
 	d.Metrics.MustRegister(newMetrics(d.view.Load))
@@ -81,7 +81,7 @@ func (d *Duty) Run(ctx context.Context) error {
 		var s *settings.Snapshot
 		d.installer.run(ctx, d.Settings.Next, func() request {
 			s = d.Settings.Get()
-			return requestFor(s, d.Install)
+			return requestFor(s, d.requested(s))
 		}, func(removed bool, note string) { d.publishRemoval(s, removed, note) })
 		return nil
 	})
@@ -114,7 +114,7 @@ func (d *Duty) follow(ctx context.Context) error {
 	for {
 		nextSettings, podsChanged := d.Settings.Next(), d.Pods.Changed()
 		s := d.Settings.Get()
-		facts := gateFacts{snapshot: s, requested: d.Install, install: d.installer.get()}
+		facts := gateFacts{snapshot: s, requested: d.requested(s), install: d.installer.get()}
 		facts.unwritten = writeGateSettings(install.SettingsDir(d.StateDir), s)
 		facts.status, facts.err = d.Gate.Status(ctx)
 		if ctx.Err() != nil {
@@ -142,6 +142,11 @@ func (d *Duty) follow(ctx context.Context) error {
 		case <-time.After(gatePeriod):
 		}
 	}
+}
+
+// requested reports whether the agent is to install a gate under the settings s.
+func (d *Duty) requested(s *settings.Snapshot) bool {
+	return d.Install || d.AutoInstall && s.Config.Pulls.NeedGate(s.Kubelet)
 }
 
 // actsOnPulls is false where the settings tell the agent to leave pulls alone.

@@ -16,7 +16,7 @@ func (d *Duty) would(s *settings.Snapshot, running *gateapi.Status, obstacle *ob
 	if s.Mode != config.Observe {
 		return nil
 	}
-	g := gateSituation{requested: d.Install, answers: running != nil, byAgent: d.installer.byAgent()}
+	g := gateSituation{requested: d.requested(s), answers: running != nil, byAgent: d.installer.byAgent()}
 	g.otherVersion = g.answers && running.Version != d.Version
 	if g.requested && !g.answers {
 		g.obstacle = obstacle.get(d.HostRoot, s)
