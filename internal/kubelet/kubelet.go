@@ -38,6 +38,7 @@ type Kubelet struct {
 	Config Config
 
 	files      tree
+	service    string
 	beforeGate *Config
 	skipDropIn string
 }
@@ -49,7 +50,7 @@ func Running(root fs.FS) (*Kubelet, error) {
 	if !ok {
 		return nil, ErrNotFound
 	}
-	k := &Kubelet{PID: p.pid, Args: p.args, Flags: parseFlags(p.args[1:]), files: treeOf(root, p.dir)}
+	k := &Kubelet{PID: p.pid, Args: p.args, Flags: parseFlags(p.args[1:]), files: treeOf(root, p.dir), service: ServiceOf(root, p.pid)}
 	workDir, _ := fs.ReadLink(root, path.Join(p.dir, "cwd"))
 	return k.read(workDir)
 }

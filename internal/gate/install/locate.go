@@ -7,18 +7,15 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"stowage.dev/stowage/internal/kubelet"
 )
 
-const defaultKubeletUnit = "kubelet.service"
-
 // locate finds the kubelet: the running one, or else by the files that options or the record name.
 func (h *Host) locate(ctx context.Context, options Options, installed *record) (*kubelet.Kubelet, target, error) {
-	named := target{cmp.Or(options.KubeletUnit, defaultKubeletUnit), options.KubeletConfig, options.KubeletConfigDir}
+	named := target{cmp.Or(options.KubeletUnit, kubelet.DefaultUnit), options.KubeletConfig, options.KubeletConfigDir}
 	for _, name := range []string{named.ConfigFile, named.ConfigDir} {
 		if name != "" && !path.IsAbs(name) {
 			return nil, target{}, fmt.Errorf("give the kubelet's %q as an absolute path", name)
@@ -48,18 +45,13 @@ func (h *Host) locate(ctx context.Context, options Options, installed *record) (
 	return k, named, err
 }
 
-var serviceInCgroup = regexp.MustCompile(`(?m)/([^/\n]+\.service)$`)
-
 // unitOf returns the unit whose restart restarts the kubelet and nothing larger.
 func (h *Host) unitOf(ctx context.Context, pid int, expected string) (string, error) {
-	cgroups, _ := h.disk.read(fmt.Sprintf("/proc/%d/cgroup", pid))
-	candidate := expected // the kubelet can move itself out of its unit's cgroup
-	if match := serviceInCgroup.FindSubmatch(cgroups); match != nil {
-		candidate = string(match[1])
-		if candidate == expected {
-			return expected, nil
-		}
+	candidate := kubelet.ServiceOf(os.DirFS(h.disk.root), pid)
+	if candidate == expected {
+		return expected, nil
 	}
+	candidate = cmp.Or(candidate, expected) // the kubelet can move itself out of its unit's cgroup
 	for _, unit := range []string{candidate, expected} {
 		main, err := h.services(ctx, "show", "--property=MainPID", unit)
 		if err != nil {

@@ -18,5 +18,5 @@ func Obstacle(root string, k *kubelet.Kubelet) error {
 	case k.Embedded:
 		return errors.New("the kubelet is built into k3s, and cannot be restarted alone")
 	}
-	return h.checkKubelet(k, target{defaultKubeletUnit, k.ConfigFile, k.ConfigDir})
+	return h.checkKubelet(k, target{kubelet.DefaultUnit, k.ConfigFile, k.ConfigDir})
 }

@@ -43,7 +43,7 @@ func Rejections(ctx context.Context, api *kube.Client, nodeName string, root fs.
 	var next corev1.ResourceList
 	if k, err := kubelet.Live(root); err == nil {
 		next = k.Config.Allocatable(node.Status.Capacity)
-		for name, amount := range k.NextConfig().Allocatable(node.Status.Capacity) {
+		for name, amount := range k.Next().Config.Allocatable(node.Status.Capacity) {
 			if other, ok := next[name]; !ok || amount.Cmp(other) < 0 {
 				next[name] = amount
 			}

@@ -77,18 +77,36 @@ func TestRefusalNamesAFewPodsAndCountsTheRest(t *testing.T) {
 }
 
 func TestFlagsThatARestartWouldApplyCount(t *testing.T) {
-	const dropIn, env = "etc/systemd/system/kubelet.service.d/10-kubeadm.conf", "etc/default/kubelet"
-	for name, files := range map[string]map[string]string{
-		"an environment file": {dropIn: "[Service]\nEnvironmentFile=-/" + env + "\n", env: "KUBELET_EXTRA_ARGS=\"--v=2 --reserved-cpus=0-2\"\n"},
-		"a drop-in":           {dropIn: "[Service]\nEnvironment='KUBELET_EXTRA_ARGS=--reserved-cpus 0-2'\n"},
-		"the unit":            {"usr/lib/systemd/system/kubelet.service": "[Service]\nExecStart=/usr/bin/kubelet \\\n  --reserved-cpus=0-2 \\\n  --max-pods=${MAX}\n"},
-		"no comment":          {dropIn: "[Service]\n# ExecStart=/usr/bin/kubelet --reserved-cpus=0-2\nExecStartPre=/bin/tune --reserved-cpus=0-2\n"},
+	const (
+		unit, dropIn, env = "usr/lib/systemd/system/kubelet.service", "etc/systemd/system/kubelet.service.d/10-kubeadm.conf", "etc/default/kubelet"
+		kubeadm           = "[Service]\nEnvironmentFile=-/" + env + "\nExecStart=/usr/bin/kubelet --reserved-cpus=0-1 $KUBELET_EXTRA_ARGS\n"
+		three, two        = "only 1 would", "only 2 would"
+	)
+	for name, c := range map[string]struct {
+		files map[string]string
+		want  string
+	}{
+		"an environment file": {map[string]string{unit: kubeadm, env: "KUBELET_EXTRA_ARGS=\"--v=2 --reserved-cpus=0-2\"\n"}, three},
+		"a drop-in":           {map[string]string{unit: kubeadm, dropIn: "[Service]\nEnvironment='KUBELET_EXTRA_ARGS=--reserved-cpus 0-2'\n"}, three},
+		"continued lines":     {map[string]string{unit: "[Service]\nExecStart=/usr/bin/kubelet \\\n  --reserved-cpus=0-2 \\\n  --node-ip=${IP}\n"}, three},
+		"a variable's value": {map[string]string{
+			unit: "[Service]\nEnvironmentFile=/" + env + "\nEnvironment=CPU=1 A=b\nExecStart=/usr/bin/kubelet --system-reserved=cpu=${CPU},memory=1Gi\n", env: "CPU=3\n",
+		}, three},
+		"a shell":                  {map[string]string{unit: "[Service]\nEnvironment=CPUS=0-2\nExecStart=/bin/sh -c 'exec /usr/bin/kubelet --reserved-cpus=$$CPUS'\n"}, three},
+		"a wrapper":                {map[string]string{unit: "[Service]\nExecStart=/usr/local/bin/kubenswrapper /usr/bin/kubelet --reserved-cpus=0-2\n"}, three},
+		"another --config":         {map[string]string{unit: "[Service]\nExecStart=/usr/bin/kubelet --config=/new.yaml\n", "new.yaml": "reservedSystemCPUs: 0-2"}, three},
+		"a unit of another name":   {map[string]string{"proc/42/cgroup": "0::/system.slice/node.service\n", "etc/systemd/system/node.service": "[Service]\nExecStart=/opt/kubelet --reserved-cpus=0-2\n"}, three},
+		"a comment":                {map[string]string{unit: kubeadm + "# ExecStart=/usr/bin/kubelet --reserved-cpus=0-2\nExecStartPre=/bin/tune --reserved-cpus=0-2\n"}, two},
+		"a variable that is spare": {map[string]string{unit: kubeadm, env: "OLD_ARGS=--reserved-cpus=0-2\n"}, two},
+		"a command that is replaced": {map[string]string{
+			unit: "[Service]\nExecStart=/usr/bin/kubelet --reserved-cpus=0-2\n", dropIn: "[Service]\nExecStart=\nExecStart=/usr/bin/kubelet\n",
+		}, two},
 	} {
 		root := hostWith(t, "{token: secret}")
-		writeFiles(t, root, files)
+		writeFiles(t, root, c.files)
 		rejections, err := OnHost(t.Context(), filepath.Join(root, "agent.sock"), root)
-		if want := map[bool]string{false: "only 1 would", true: "only 2 would"}[name == "no comment"]; err != nil || !strings.Contains(fmt.Sprint(rejections), want) {
-			t.Errorf("%s: got %v, %v; want %q", name, rejections, err, want)
+		if err != nil || !strings.Contains(fmt.Sprint(rejections), c.want) {
+			t.Errorf("%s: got %v, %v; want %q", name, rejections, err, c.want)
 		}
 	}
 }
