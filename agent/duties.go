@@ -32,7 +32,7 @@ func (a *agent) startDuties(ctx context.Context) error {
 
 // addDuties returns the routes that the duties have on the root-only socket.
 func (a *agent) addDuties() *http.ServeMux {
-	cgroups := &cgroup.Host{Mount: filepath.Join(a.opts.root, host.Cgroups), Files: a.opts.cgroups, Units: cmp.Or[cgroup.Units](a.opts.units, a.systemd), Root: func() string {
+	cgroups := &cgroup.Host{Mount: filepath.Join(a.opts.root, host.Cgroups), Files: a.opts.cgroups, Units: cmp.Or[cgroup.Units](a.opts.units, a.systemd), Journal: filepath.Join(a.opts.RunDir, "partitions"), Root: func() string {
 		if k := a.settings.Get().Kubelet; k != nil {
 			return k.Config.CgroupRoot
 		}

@@ -1,8 +1,10 @@
 package cgroup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -32,18 +34,34 @@ type Group struct {
 	tree *Tree
 	// Dir is its folder, on cgroup v1 that of the cpuset controller.
 	Dir string
+	// scope is the cgroup around Dir that is the container's too, or "". Some versions of crun limit both.
+	scope string
 }
 
 // Group returns the cgroup at dir, which need not exist.
-func (t *Tree) Group(dir string) Group { return Group{t, dir} }
+func (t *Tree) Group(dir string) Group { return Group{tree: t, Dir: dir} }
 
 // PodGroup returns the cgroup of a pod, which need not exist.
 func (t *Tree) PodGroup(pod workload.Pod) Group { return t.Group(t.PodDir(pod)) }
 
-// LeafGroup returns the cgroup of a pod's container or sandbox, if that exists.
+// LeafGroup returns the cgroup that holds the processes of a pod's container or sandbox, if that exists.
 func (t *Tree) LeafGroup(pod workload.Pod, id string) (Group, bool) {
 	dir, ok := t.LeafDir(pod, id)
+	if inner := t.processDir(dir); inner != dir {
+		return Group{t, inner, dir}, ok
+	}
 	return t.Group(dir), ok
+}
+
+// IsCRIOs reports whether CRI-O made the cgroup of a container.
+func (g Group) IsCRIOs() bool {
+	return strings.HasPrefix(filepath.Base(cmp.Or(g.scope, g.Dir)), "crio-")
+}
+
+// Processes counts those in g itself. It is 0 for a cgroup that cannot be read.
+func (g Group) Processes() int {
+	pids, _ := g.tree.files.Read(filepath.Join(g.Dir, "cgroup.procs"))
+	return len(strings.Fields(pids))
 }
 
 // Limits is what a cgroup's files hold. On cgroup v1 the weight is the shares themselves.
@@ -58,8 +76,15 @@ func (g Group) Read(file File) (string, error) {
 	if g.IsV1() {
 		return g.readV1(file)
 	}
-	return g.tree.files.Read(g.Path(file))
+	text, err := g.tree.files.Read(g.Path(file))
+	if err == nil && g.scope != "" && (file == CPUMax || file == MemoryMax) && !limits(text) {
+		return g.tree.Group(g.scope).Read(file)
+	}
+	return text, err
 }
+
+// limits reports whether a file's text confines its cgroup.
+func limits(text string) bool { return text != "" && !strings.HasPrefix(text, "max") }
 
 func (g Group) write(file File, text string) error {
 	if g.IsV1() {

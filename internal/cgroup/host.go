@@ -10,6 +10,8 @@ type Host struct {
 	// Files is nil for the kernel's.
 	Files Files
 	Units Units
+	// Journal is a folder that lasts until a reboot, for the Writer's notes of its partitions.
+	Journal string
 
 	mu     sync.Mutex
 	writer *Writer
@@ -27,7 +29,7 @@ func (h *Host) Writer() (*Writer, error) {
 		if h.Files != nil {
 			tree = tree.WithFiles(h.Files)
 		}
-		h.writer = NewWriter(tree, h.Units)
+		h.writer = NewWriter(tree, h.Units).WithPartitions(h.Journal)
 	}
 	return h.writer, nil
 }

@@ -42,7 +42,7 @@ func (w *Writer) ApplyFor(ctx context.Context, pod workload.Pod, current func() 
 		defer cancel()
 		w.sync.waitFor(brief, w.slicesOf(pod))
 	}
-	if w.sync.markLagging() {
+	if w.sync.markLagging() || w.partitions.awaitsSystemd() {
 		if layout, err = w.pass(ctx, current); layout == nil {
 			return err
 		}
@@ -97,7 +97,7 @@ func (w *Writer) narrowChildren(root *target, layout Layout) (narrowed []*target
 	p := pass{layout: layout}
 	parents := map[string]bool{}
 	for dir := range w.narrowed {
-		parents[filepath.Dir(dir)] = true
+		parents[w.tree.sliceOf(dir)] = true
 	}
 	for _, slice := range root.children {
 		sent, inFlight := w.sync.inFlight(slice.dir)
@@ -112,6 +112,7 @@ func (w *Writer) narrowChildren(root *target, layout Layout) (narrowed []*target
 			continue
 		}
 		for _, dir := range below(slice) {
+			dir = w.tree.processDir(dir)
 			i := slices.IndexFunc(slice.children, func(t *target) bool { return t.dir == dir })
 			if i < 0 {
 				if have := w.cpusOf(dir); !orphans && !p.inherits(have) && !have.Equal(w.narrowed[dir]) {

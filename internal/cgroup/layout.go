@@ -32,6 +32,8 @@ type Pod struct {
 	Fenced bool
 	// Leaves that are not listed are left to the runtime. On cgroup v1 they get the pool, unless they are within Exclusive.
 	Leaves []Leaf
+	// Partitions are made where the kernel has them. Every other partition that a Writer made in the pod is dissolved.
+	Partitions []Partition
 }
 
 // Leaf is the cgroup of a container or a sandbox.
@@ -50,6 +52,8 @@ type target struct {
 	needs    cpuset.Set
 	uid      string
 	fileOnly bool
+	// hollow is true for a scope whose processes are all in its child. A partition there leaves it other CPUs.
+	hollow   bool
 	children []*target
 	// have is cpuset.cpus as last read or written. Empty means that it inherits.
 	have cpuset.Set
@@ -73,14 +77,14 @@ func (t *Tree) targets(layout Layout) (*target, error) {
 			uid:   uid,
 		}
 		if len(pod.Leaves) > 0 {
-			slice.children = leafTargets(slice.dir, pod, layout)
+			slice.children = t.leafTargets(slice.dir, pod, layout)
 		}
 		root.children = append(root.children, slice)
 	}
 	return root, err
 }
 
-func leafTargets(podDir string, pod Pod, layout Layout) []*target {
+func (t *Tree) leafTargets(podDir string, pod Pod, layout Layout) []*target {
 	monitor := layout.Pool
 	if pod.Exclusive.IsEmpty() {
 		monitor = layout.Online
@@ -90,13 +94,27 @@ func leafTargets(podDir string, pod Pod, layout Layout) []*target {
 	for _, name := range names {
 		dir := filepath.Join(podDir, name)
 		if isMonitor(name) {
-			leaves = append(leaves, &target{dir: dir, want: monitor})
+			leaves = append(leaves, &target{dir: dir, want: monitor, fileOnly: !isUnit(dir)})
 		}
 		for _, leaf := range pod.Leaves {
 			if isLeafOf(name, leaf.ID) {
-				leaves = append(leaves, &target{dir: dir, want: leaf.CPUs, fileOnly: leaf.FileOnly})
+				leaves = append(leaves, t.leafTarget(dir, leaf, layout.Online))
 			}
 		}
 	}
 	return leaves
+}
+
+// leafTarget writes the cgroup that holds the processes, and a scope around that only if the runtime has confined it too.
+func (t *Tree) leafTarget(dir string, leaf Leaf, online cpuset.Set) *target {
+	own := &target{dir: dir, want: leaf.CPUs, fileOnly: leaf.FileOnly || !isUnit(dir)}
+	inner := t.processDir(dir)
+	if inner == dir {
+		return own
+	}
+	own.hollow, own.children = true, []*target{{dir: inner, want: leaf.CPUs, fileOnly: true}}
+	if cpus, _ := t.Group(dir).Set(CPUs); cpus.IsEmpty() || online.IsSubsetOf(cpus) {
+		return own.children[0]
+	}
+	return own
 }

@@ -27,6 +27,8 @@ type setting struct {
 	dir     string
 	cpus    cpuset.Set
 	written bool
+	// found is what the file held when the pass began.
+	found cpuset.Set
 }
 
 func (p *pass) converge(t *target) {
@@ -53,7 +55,7 @@ func (p *pass) converge(t *target) {
 		written = true
 	}
 	if !t.gone && !t.fileOnly && !t.have.IsEmpty() {
-		p.settled = append(p.settled, setting{t.dir, t.have, written})
+		p.settled = append(p.settled, setting{t.dir, t.have, written, have})
 	}
 }
 
@@ -74,14 +76,14 @@ func (p *pass) readBack(t *target) {
 	if t.gone {
 		return
 	}
-	if !p.layout.Online.IsSubsetOf(t.want) || !t.needs.IsEmpty() {
+	if !t.hollow && !p.layout.Online.IsSubsetOf(t.want) || !t.needs.IsEmpty() {
 		effective, err := p.tree.Group(t.dir).Set(EffectiveCPUs)
 		if !p.survives(t, err) {
 			return
 		}
 		// A CPU that has just come online is not in the layout yet.
 		switch wider := !effective.Intersection(p.layout.Online).IsSubsetOf(t.want); {
-		case !wider && t.needs.IsSubsetOf(effective):
+		case !wider && (t.needs.IsSubsetOf(effective) || t.needs.IsSubsetOf(effective.Union(p.partitioned(t)))):
 		case p.overwritten(t):
 			return
 		case wider:
@@ -94,6 +96,12 @@ func (p *pass) readBack(t *target) {
 	for _, child := range t.children {
 		p.readBack(child)
 	}
+}
+
+// partitioned returns the CPUs that partitions below t may have taken out of its effective set.
+func (p *pass) partitioned(t *target) cpuset.Set {
+	cpus, _ := p.tree.Group(t.dir).Set(exclusiveCPUs) // an older kernel has none
+	return cpus.Intersection(p.layout.Online)
 }
 
 // overwritten reports whether systemd has written an old value to t during the pass. The call that is due puts that right.

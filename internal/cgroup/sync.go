@@ -52,7 +52,9 @@ type systemdSync struct {
 type syncedUnit struct {
 	// cpus is in the file. told is the last value sent, or empty if that failed. recorded is the last that systemd took.
 	cpus, told, recorded cpuset.Set
-	err                  error
+	// mayHold has every CPU that systemd may have recorded, for all that the agent knows.
+	mayHold cpuset.Set
+	err     error
 }
 
 type call struct {
@@ -72,7 +74,9 @@ func (s *systemdSync) offer(all []setting, narrowed []*target, possible cpuset.S
 	for _, next := range all {
 		g := s.cgroups[next.dir]
 		if g == nil {
-			g = &syncedUnit{}
+			if g = (&syncedUnit{}); !next.found.IsEmpty() { // an earlier agent may not have told systemd
+				g.mayHold = possible
+			}
 		}
 		g.cpus, cgroups[next.dir] = next.cpus, g
 		// A file that was wrong may have been made so through systemd.
@@ -168,7 +172,7 @@ func (s *systemdSync) begin(c *call, err error) ([]func(), error) {
 	case err != nil:
 		c.cpus, c.sent = g.recorded, len(others) > 0
 	default:
-		c.cpus, c.sent, g.told = g.cpus, true, g.cpus
+		c.cpus, c.sent, g.told, g.mayHold = g.cpus, true, g.cpus, g.mayHold.Union(g.cpus)
 	}
 	return others, err
 }
@@ -189,9 +193,11 @@ func (s *systemdSync) end(c *call, err error, landed bool) {
 	case gone || errors.Is(err, errGone):
 		g.err = nil
 	case err != nil:
-		g.told, g.err = cpuset.Set{}, err
+		if g.told, g.err = (cpuset.Set{}), err; OutOfReach(err) {
+			g.mayHold = cpuset.Set{}
+		}
 	default:
-		g.recorded, g.err = c.cpus, unwritten
+		g.recorded, g.mayHold, g.err = c.cpus, c.cpus, unwritten
 	}
 	delete(s.calls, s.tree.sliceOf(c.dir))
 	s.advance()
@@ -251,6 +257,16 @@ func (s *systemdSync) await(ctx context.Context, first []string, done func() boo
 		s.mu.Lock()
 	}
 	return done()
+}
+
+// mayHold returns the CPUs that systemd may write to a cgroup at its next change or daemon-reload.
+func (s *systemdSync) mayHold(dir string) cpuset.Set {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g := s.cgroups[dir]; g != nil {
+		return g.mayHold
+	}
+	return cpuset.Set{}
 }
 
 // wait returns when systemd has been told of everything or ctx ends.

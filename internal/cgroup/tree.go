@@ -15,7 +15,8 @@ import (
 // Tree locates the kubelet's cgroups.
 type Tree struct {
 	files Files
-	root  string
+	// mount is the top of the hierarchy, and root is kubepods.
+	mount, root string
 	// stem begins every slice name below root. It is empty under the cgroupfs driver.
 	stem string
 	// controllers holds a folder for each controller of cgroup v1. It is empty on v2.
@@ -24,7 +25,7 @@ type Tree struct {
 
 // FindTree returns the tree below the kubelet's cgroupRoot, whichever driver made it.
 func FindTree(mount, cgroupRoot string) (*Tree, error) {
-	top := Tree{files: kernel{}, root: mount}
+	top := Tree{files: kernel{}, mount: filepath.Clean(mount), root: mount}
 	if _, err := os.Stat(filepath.Join(mount, "cgroup.controllers")); err != nil {
 		if top = (Tree{files: kernel{}, root: filepath.Join(mount, "cpuset"), controllers: filepath.Clean(mount)}); !exists(top.root) {
 			return nil, fmt.Errorf("no cgroups with the cpuset controller at %s; mount the host's /sys/fs/cgroup there: %w", mount, err)
@@ -139,6 +140,24 @@ func (t *Tree) LeafDir(pod workload.Pod, id string) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// innerName is the cgroup that crun makes in a scope for the container's processes and limits.
+const innerName = "container"
+
+// processDir returns the cgroup that holds the processes of the container or sandbox at dir.
+// A container that makes a cgroup of that name for itself has had processes outside it.
+func (t *Tree) processDir(dir string) string {
+	inner := filepath.Join(dir, innerName)
+	if t.CgroupVersion() == 1 || !strings.HasSuffix(dir, ".scope") || !exists(inner) || t.Group(dir).Processes() > 0 {
+		return dir
+	}
+	return inner
+}
+
+// isUnit reports whether systemd knows a folder of its tree. Runtimes make others, such as CRI-O's for a sandbox.
+func isUnit(dir string) bool {
+	return strings.HasSuffix(dir, ".scope") || strings.HasSuffix(dir, ".slice")
 }
 
 // isLeafOf matches ID, cri-containerd-ID.scope, crio-ID and the like.

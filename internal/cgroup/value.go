@@ -80,12 +80,19 @@ func (w *Writer) Set(ctx context.Context, g Group, value Value, unit Unit) error
 	if err := g.write(value.File, value.Text); err != nil {
 		return err
 	}
+	if g.scope != "" {
+		scope := g.tree.Group(g.scope)
+		if have, err := scope.Read(value.File); err != nil || !limits(have) {
+			return err
+		}
+		return w.Set(ctx, scope, value, unit)
+	}
 	property := value.property
 	if g.IsV1() {
 		property.Name = v1Properties[property.Name]
 	}
 	// The check also fails for a slice that the kubelet has removed, which systemd would bring back.
-	if !w.tree.Systemd() || unit.Skip || property.Name == "" || g.CheckMemoryLimit(unit.MemoryLimit, nil) != nil {
+	if !w.tree.Systemd() || !isUnit(g.Dir) || unit.Skip || property.Name == "" || g.CheckMemoryLimit(unit.MemoryLimit, nil) != nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, setTimeout)

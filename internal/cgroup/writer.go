@@ -16,11 +16,13 @@ import (
 // It writes the cgroup files itself and then tells systemd, which would otherwise
 // undo them. So a layout holds when Apply returns even if D-Bus stalls or is denied.
 type Writer struct {
-	tree   *Tree
-	sync   *systemdSync
-	turn   chan struct{}
-	writes atomic.Int64
-	setErr atomic.Pointer[error]
+	tree *Tree
+	sync *systemdSync
+	// partitions is nil without a journal.
+	partitions *partitions
+	turn       chan struct{}
+	writes     atomic.Int64
+	setErr     atomic.Pointer[error]
 	// narrowed holds the pool that was written to cgroups which otherwise inherit it, by folder. It is nil before the first pass.
 	narrowed map[string]cpuset.Set
 	// quiet is when a thorough pass on cgroup v1 last found nothing to do, if none has written since.
@@ -59,7 +61,9 @@ func (w *Writer) Tree() *Tree { return w.tree }
 // then it waits for systemd to be told of every cgroup, so hooks use ApplyFor.
 func (w *Writer) Apply(ctx context.Context, current func() (Layout, bool)) error {
 	_, err := w.pass(ctx, current)
-	w.sync.wait(ctx)
+	if w.sync.wait(ctx); ctx.Err() == nil && w.partitions.awaitsSystemd() {
+		_, err = w.pass(ctx, current)
+	}
 	return err
 }
 
@@ -93,6 +97,10 @@ func (w *Writer) apply(layout Layout) error {
 	if w.tree.CgroupVersion() == 1 {
 		return w.applyV1(layout)
 	}
+	// No sibling may be widened onto a partition, so a pass that cannot shrink one writes nothing.
+	if err := w.partitions.trim(layout); err != nil {
+		return err
+	}
 	root, err := w.tree.targets(layout)
 	if err != nil {
 		return fmt.Errorf("list pod cgroups: %w", err)
@@ -112,6 +120,7 @@ func (w *Writer) apply(layout Layout) error {
 		w.remember(p, narrowed)
 		w.sync.offer(p.settled, narrowed, layout.Possible)
 	}
+	w.partitions.extend(layout)
 	return p.outcome()
 }
 
@@ -131,11 +140,11 @@ func (w *Writer) applyV1(layout Layout) error {
 
 // LeafCPUs returns the cpuset of a container's cgroup. It is empty if that inherits or cannot be read.
 func (w *Writer) LeafCPUs(pod workload.Pod, id string) cpuset.Set {
-	dir, ok := w.tree.LeafDir(pod, id)
+	leaf, ok := w.tree.LeafGroup(pod, id)
 	if !ok {
 		return cpuset.Set{}
 	}
-	return w.cpusOf(dir)
+	return w.cpusOf(leaf.Dir)
 }
 
 // Pool returns the CPUs that the kernel gives to BestEffort pods.

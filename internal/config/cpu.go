@@ -30,6 +30,8 @@ type CPU struct {
 	ExclusiveCPUsFromIsolated bool     `json:"exclusiveCPUsFromIsolated"`
 	MinSharedCPUs             int      `json:"minSharedCPUs" default:"1" min:"1" max:"8192"`
 	AllowResizeMove           bool     `json:"allowResizeMove"`
+	CPUPartitions             bool     `json:"cpuPartitions" default:"true" config:"passive"`
+	AllowIsolatedCPUs         bool     `json:"allowIsolatedCPUs" config:"passive"`
 
 	// reservedBy is whose list or quantities the reservation fields hold.
 	reservedBy Source

@@ -39,7 +39,7 @@ func (m *Manager) Create(sandbox workload.Sandbox, created workload.Container) (
 	p.addSandbox(sandbox.ID)
 	earlier := p.containers[created.Name]
 	c := &container{Container: created, inspected: m.spec(p.UID), displaced: earlier != nil && earlier.displaced}
-	c.foreign = m.setByPlugin(created.Resources)
+	c.foreign, c.kubeletsPool = m.setByPlugin(created.Resources), m.rules.KubeletPinsCPUs
 	if !m.deciding(p) {
 		p.containers[c.Name] = c
 		return Decision{}, nil

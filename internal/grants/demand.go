@@ -10,10 +10,22 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-// wanted returns what p would hold if there were room. The API gives the order and roles
+// wanted returns what p would hold if there were room.
+func (m *Manager) wanted(p *pod) placement.Pod {
+	demand := m.asked(p)
+	if p.layout != workload.OwnCgroups {
+		for i := range demand.Containers {
+			entry := &demand.Containers[i]
+			entry.CPUs, entry.Memory, entry.Frozen = 0, nil, false
+		}
+	}
+	return demand
+}
+
+// asked returns what p asks for. The API gives the order and roles
 // of its containers, and the sizes of those not yet created. The runtime gives the other
 // sizes, since the API's may hold a resize that the kubelet has deferred.
-func (m *Manager) wanted(p *pod) placement.Pod {
+func (m *Manager) asked(p *pod) placement.Pod {
 	if spec := m.spec(p.UID); spec != nil && spec != p.spec {
 		p.spec, p.template, p.annotations = spec, workload.Demand(allocated(spec)), spec.Annotations
 	}

@@ -1,6 +1,9 @@
 package grants
 
 import (
+	"maps"
+	"slices"
+
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/cgroup"
 	"stowage.dev/stowage/internal/config"
@@ -37,7 +40,7 @@ func (m *Manager) Layout() (cgroup.Layout, bool) {
 
 func (m *Manager) podLayout(p *pod, pool cpuset.Set) cgroup.Pod {
 	held := m.inForce(p)
-	result := cgroup.Pod{Exclusive: held.CPUs()}
+	result := cgroup.Pod{Exclusive: held.CPUs(), Partitions: m.partitions(p)}
 	if p.resize != nil {
 		result.Exclusive = result.Exclusive.Union(p.resize.leaving)
 	}
@@ -85,13 +88,27 @@ func (m *Manager) Corrections() []Correction {
 		return nil
 	}
 	var all []Correction
-	for _, p := range m.byAge() {
+	for _, p := range append(m.byAge(), m.inKubeletsPool()...) {
 		held := m.inForce(p)
 		for name, c := range p.containers {
+			if p.layout != workload.OwnCgroups || p.QoS != workload.Guaranteed && !c.kubeletsPool {
+				continue
+			}
 			g := held.Grant(name)
 			if sets := m.correction(g, c, c.Resources); c.State == workload.Running && p.resize == nil && !sets.IsEmpty() && !m.fixed(p, c, g) {
 				all = append(all, Correction{p.Pod, c.Container, sets, m.skipRuntimeUpdate(c)})
 			}
+		}
+	}
+	return all
+}
+
+// inKubeletsPool returns the pods of the shared classes that a static kubelet may have confined. Once that
+// has handed over, they would never regain a freed CPU.
+func (m *Manager) inKubeletsPool() (all []*pod) {
+	for _, p := range m.pods {
+		if p.QoS != workload.Guaranteed && slices.ContainsFunc(slices.Collect(maps.Values(p.containers)), func(c *container) bool { return c.kubeletsPool }) {
+			all = append(all, p)
 		}
 	}
 	return all

@@ -35,6 +35,8 @@ type Rules struct {
 	AllowMove bool
 	// AllowGPUDisruption lets the agent update a container whose GPUs a hook injected.
 	AllowGPUDisruption bool
+	// Partitions has the kernel keep every other cgroup off a grant. AllowIsolated lets a pod ask for the type isolated.
+	Partitions, AllowIsolated bool
 	// KubeletPinsCPUs and KubeletPinsMemory leave those sets of every container to the kubelet.
 	KubeletPinsCPUs, KubeletPinsMemory bool
 }
@@ -67,6 +69,9 @@ type Manager struct {
 type pod struct {
 	workload.Pod
 	annotations map[string]string
+	// handler and layout are those of its sandboxes.
+	handler string
+	layout  workload.Layout
 	// sandboxes are the IDs of the ready sandboxes.
 	sandboxes  []string
 	containers map[string]*container
@@ -95,6 +100,8 @@ type container struct {
 	// misread is true once a listing has shown another cpuset than the manager had for this run.
 	// The agent may have overwritten the runtime's meanwhile, so it keeps the cgroup right itself.
 	misread bool
+	// kubeletsPool is true while its record may hold the pool of a static kubelet.
+	kubeletsPool bool
 	// kept is the grant that it keeps during a wind-down.
 	kept Sets
 }

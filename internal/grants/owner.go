@@ -10,9 +10,7 @@ func (m *Manager) annotations(p *pod, c *container) map[string]string {
 	switch {
 	case holds(m.held(p).Grant(c.Name)):
 		return map[string]string{workload.OwnerAnnotation: workload.OwnerAgent}
-	case c.foreign:
-		return map[string]string{workload.OwnerAnnotation: workload.OwnerOther + c.Resources.CPUs.String()}
-	case m.pinning():
+	case c.foreign || m.pinning():
 		return map[string]string{workload.OwnerAnnotation: workload.OwnerNone}
 	}
 	return nil

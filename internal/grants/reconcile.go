@@ -81,6 +81,10 @@ func (m *Manager) reconcilePod(p *pod) {
 		}
 	}
 	m.notifyChanges(p, before)
+	if refusal := p.layoutRefusal(); refusal != nil {
+		m.reportLayout(p, refusal)
+		return
+	}
 	for _, entry := range wanted.Containers {
 		switch c := p.containers[entry.Name]; {
 		case !c.live():

@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -73,6 +74,7 @@ func (m *Manager) podOf(sandbox workload.Sandbox) *pod {
 		}
 		m.pods[sandbox.UID] = p
 	}
+	p.handler, p.layout = cmp.Or(sandbox.Handler, p.handler), max(p.layout, sandbox.Layout)
 	return p
 }
 
@@ -85,7 +87,9 @@ func (p *pod) addSandbox(id string) {
 // record stores c unless a later run of it is known. It reports whether c is a new run.
 func (m *Manager) record(p *pod, c workload.Container) bool {
 	known := p.containers[c.Name]
+	c.Resources = m.actualSize(p, known, c)
 	if known != nil && known.ID == c.ID {
+		known.kubeletsPool = known.kubeletsPool || m.rules.KubeletPinsCPUs
 		// A plugin that runs after the agent's hook shows its work only when the container starts.
 		if known.State == workload.Created && known.Resources.CPUs.IsEmpty() && known.Resources.Mems.IsEmpty() {
 			known.foreign = m.setByPlugin(c.Resources)
@@ -99,7 +103,7 @@ func (m *Manager) record(p *pod, c workload.Container) bool {
 		m.confirm(p, known)
 		return false
 	}
-	next := &container{Container: c, inspected: m.spec(p.UID), foreign: c.Foreign}
+	next := &container{Container: c, inspected: m.spec(p.UID), foreign: c.Foreign, kubeletsPool: c.FromKubelet || m.rules.KubeletPinsCPUs}
 	if known != nil {
 		retried := known.State == workload.Created && c.State == workload.Running && c.Attempt == known.Attempt
 		if !retried && c.Attempt <= known.Attempt && (known.live() || !next.live()) {

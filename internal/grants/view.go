@@ -62,6 +62,11 @@ type Pod struct {
 	Containers []Container
 	// Resizing is true between an update's hook and the runtime's confirmation.
 	Resizing bool
+	Layout   workload.Layout
+	// Tuning is what its annotations ask of the host, unless the runtime sees to that itself.
+	Tuning workload.Tuning
+	// NoPartitions says why its grants are no partitions, if the cause is in the pod.
+	NoPartitions string
 }
 
 // Container is the latest run of a container. Its ID is empty if it is not created yet.
@@ -154,12 +159,18 @@ func (m *Manager) viewOf(p *pod) Pod {
 		}
 	}
 	slices.Sort(names)
-	view := Pod{Pod: p.Pod, Resizing: p.resize != nil}
+	view := Pod{Pod: p.Pod, Resizing: p.resize != nil, Layout: p.layout}
+	if p.QoS == workload.Guaranteed {
+		view.Tuning, view.NoPartitions = workload.TuningOf(p.annotations), m.whyNoPartitions(p)
+	}
 	for _, name := range slices.Compact(names) {
 		next := Container{Container: workload.Container{Name: name}, Grant: held.Grant(name)}
 		if c := p.containers[name]; c != nil {
 			next.Container = c.Container
-			next.Foreign = c.foreign
+			next.Foreign, next.FromKubelet = c.foreign, c.kubeletsPool
+			if c.Applied != nil && workload.TunedByCRIO(p.annotations) {
+				view.Tuning = workload.Tuning{}
+			}
 		}
 		if m.rules.WindDown {
 			next.Kept = m.inForce(p).Grant(name)

@@ -3,19 +3,19 @@ package kube
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"stowage.dev/stowage/internal/kubelet/admission"
+	"stowage.dev/stowage/internal/workload"
 )
 
 // trimPod drops what is large or secret and of no use to any duty.
 func trimPod(pod *corev1.Pod) {
 	pod.ManagedFields, pod.Labels = nil, nil
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
-		return !strings.HasPrefix(key, "stowage.dev/") && key != corev1.MirrorPodAnnotationKey
+		return !workload.IsOwnAnnotation(key) && key != corev1.MirrorPodAnnotationKey
 	})
 	required := admission.RequiredAffinity(pod)
 	if pod.Spec.Affinity, pod.Spec.Tolerations = nil, nil; required != nil {

@@ -20,6 +20,8 @@ type Kernel struct {
 	// BeforeWrite may fail or stall a write. AfterWrite sees each state that the kernel passes through.
 	BeforeWrite func() error
 	AfterWrite  func()
+	// Old is a kernel from before 6.7, which has no remote partitions.
+	Old bool
 
 	t      testing.TB
 	mu     sync.Mutex
@@ -29,6 +31,12 @@ type Kernel struct {
 	// files holds all but the cpusets, by folder and name.
 	files   map[string]map[string]string
 	written func(dir string, effective func(dir string) cpuset.Set)
+
+	exclusive  map[string]cpuset.Set
+	partitions map[string]partition
+	// stranded holds the CPUs that an invalid partition has not given back. They outlast its cgroup.
+	stranded map[string]cpuset.Set
+	warnings int
 }
 
 // NewKernel returns a hierarchy with the slices of a kubelet that has no pods.
@@ -43,6 +51,7 @@ func NewKernel(t testing.TB, online cpuset.Set) *Kernel {
 
 func newKernel(t testing.TB, online cpuset.Set) *Kernel {
 	k := &Kernel{Root: t.TempDir(), t: t, online: online, cpus: map[string]cpuset.Set{}, files: map[string]map[string]string{}}
+	k.exclusive, k.partitions, k.stranded = map[string]cpuset.Set{}, map[string]partition{}, map[string]cpuset.Set{}
 	k.Mount = filepath.Join(k.Root, "sys/fs/cgroup")
 	k.must(os.MkdirAll(k.Mount, 0o700))
 	return k
@@ -76,6 +85,8 @@ func (k *Kernel) Remove(dir string) {
 		if name == dir || strings.HasPrefix(name, dir+"/") {
 			delete(k.cpus, name)
 			delete(k.files, name)
+			delete(k.exclusive, name)
+			delete(k.partitions, name)
 		}
 	}
 }
@@ -92,11 +103,19 @@ func (k *Kernel) Try(dir string, cpus cpuset.Set) error {
 	}
 	err := k.refusal(dir, cpus)
 	if err == nil {
-		if k.cpus[dir] = cpus; k.written != nil {
-			k.written(dir, k.effective)
+		if was := k.cpus[dir]; !was.Equal(cpus) {
+			k.cpus[dir] = cpus
+			k.followCpuset(dir)
 		}
+		k.tellWritten(dir)
 	}
 	return err
+}
+
+func (k *Kernel) tellWritten(dir string) {
+	if k.written != nil {
+		k.written(dir, k.effective)
+	}
 }
 
 // SetOnline plugs CPUs in or out.
@@ -106,6 +125,7 @@ func (k *Kernel) SetOnline(online cpuset.Set) {
 	if k.online = online; k.v1 {
 		k.unplug()
 	}
+	k.refit()
 }
 
 // Effective returns where a cgroup's processes run. As in the kernel, a set that is
@@ -132,7 +152,10 @@ func (k *Kernel) Inspect(look func(effective func(dir string) cpuset.Set)) {
 
 func (k *Kernel) effective(dir string) cpuset.Set {
 	if dir == k.Mount {
-		return k.online
+		return k.online.Difference(k.withheld())
+	}
+	if p := k.partitions[dir]; !p.cpus.IsEmpty() {
+		return p.cpus.Intersection(k.online)
 	}
 	parent := k.effective(filepath.Dir(dir))
 	if own := k.cpus[dir].Intersection(parent); !own.IsEmpty() {
@@ -173,6 +196,10 @@ func (k *Kernel) Read(path string) (string, error) {
 		return cpus.String(), nil
 	case exists && (name == "cpuset.cpus.effective" || name == "cpuset.effective_cpus"):
 		return k.effective(dir).String(), nil
+	case exists && name == exclusiveFile && !k.v1 && !k.Old:
+		return k.exclusive[dir].String(), nil
+	case exists && name == partitionFile && !k.v1:
+		return k.partitionText(dir), nil
 	case put:
 		return text, nil
 	}
@@ -189,13 +216,20 @@ func (k *Kernel) Write(path, text string) error {
 	if _, err := k.Read(path); err != nil {
 		return err
 	}
-	if dir, name := k.locate(path); name != "cpuset.cpus" {
+	var err error
+	switch dir, name := k.locate(path); {
+	case text == "": // which does not reach the file
+	case name == "cpuset.cpus":
+		err = k.Try(dir, cpuset.MustParse(text))
+	case name == exclusiveFile:
+		err = k.setExclusive(dir, cpuset.MustParse(strings.TrimSpace(text)))
+	case name == partitionFile:
+		k.setPartition(dir, text)
+	default:
 		k.Put(dir, name, text)
-	} else if err := k.Try(dir, cpuset.MustParse(text)); err != nil {
-		return err
 	}
-	if k.AfterWrite != nil {
+	if err == nil && k.AfterWrite != nil {
 		k.AfterWrite()
 	}
-	return nil
+	return err
 }

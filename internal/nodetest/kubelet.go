@@ -21,7 +21,8 @@ type Pod struct {
 	// Runs holds each container's runs, the latest last.
 	Runs map[string][]*Run
 	// Orphan is true once it was deleted by force: the API has forgotten it, and it runs until Remove.
-	Orphan bool
+	Orphan   bool
+	LowLevel LowLevel
 }
 
 // Container returns one whose requests equal its limits.
@@ -97,7 +98,7 @@ func (n *Node) Bind(name string, qos workload.QoS, milliCPU ...int64) *Pod {
 	if n.uids[name] {
 		uid += "-" + n.NextID()
 	}
-	p := &Pod{Runs: map[string][]*Run{}, Spec: &corev1.Pod{
+	p := &Pod{LowLevel: n.LowLevel, Runs: map[string][]*Run{}, Spec: &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: name, UID: types.UID(uid), Generation: 1},
 		Status:     corev1.PodStatus{QOSClass: corev1.PodQOSClass(qos)},
 	}}
@@ -114,7 +115,7 @@ func (n *Node) RunSandbox(p *Pod) {
 	p.ID, p.Ready = n.NextID(), true
 	n.mkdir(n.PodDir(p))
 	n.sizePod(p)
-	n.mkdir(n.LeafDir(p, p.ID))
+	n.spawn(p, p.ID)
 	sandbox := p.Sandbox
 	n.Deliver(func() { n.Plugin.SandboxStarted(n.t.Context(), sandbox) })
 }
@@ -155,7 +156,7 @@ func (n *Node) Remove(p *Pod) {
 	}
 	sandbox := p.Sandbox
 	n.Deliver(func() { n.Plugin.SandboxStopped(sandbox) })
-	n.rmdir(n.LeafDir(p, p.ID))
+	n.rmdir(n.ScopeDir(p, p.ID))
 	n.rmdir(n.PodDir(p))
 	delete(n.Pods, p.UID)
 }

@@ -29,6 +29,9 @@ type Node struct {
 	// Root holds the sys and proc in which devices are looked up.
 	Root fs.FS
 
+	// CRIO makes the runtime CRI-O instead of containerd. LowLevel is that of each new pod.
+	CRIO     bool
+	LowLevel LowLevel
 	// Plugin gets the runtime's hooks while Hooked is true.
 	Plugin nri.Handler
 	Hooked bool
@@ -41,6 +44,8 @@ type Node struct {
 
 	// EarlierPlugin and LaterPlugin are the sets that other plugins give a new container, before and after Plugin.
 	EarlierPlugin, LaterPlugin workload.Resources
+	// KubeletsCPUs is the cpuset that a static kubelet gives a new container.
+	KubeletsCPUs cpuset.Set
 	// UpdateErr fails updates after their hook. Updates counts those that came through the CRI.
 	UpdateErr error
 	Updates   int
@@ -94,14 +99,6 @@ func (n *Node) PodDir(p *Pod) string {
 	return filepath.Join(class, strings.TrimSuffix(filepath.Base(class), ".slice")+"-pod"+strings.ReplaceAll(p.UID, "-", "_")+".slice")
 }
 
-// LeafDir returns the cgroup of a pod's container or sandbox.
-func (n *Node) LeafDir(p *Pod, id string) string {
-	if n.Kernel.v1 {
-		return filepath.Join(n.PodDir(p), id)
-	}
-	return filepath.Join(n.PodDir(p), "cri-containerd-"+id+".scope")
-}
-
 // CPUs returns where the kernel runs a container, or the pause process for "".
 func (n *Node) CPUs(p *Pod, name string) cpuset.Set {
 	if name == "" {
@@ -151,7 +148,7 @@ func (n *Node) writeLimits(dir string, r workload.Resources) error {
 	}
 	properties := []systemd.Property{
 		{Name: systemd.CPUQuota, Number: cmp.Or(uint64(r.Quota)*(1_000_000/period), systemd.Infinity)},
-		{Name: systemd.CPUWeight, Number: 1 + (r.Shares-2)*9999/262142},
+		{Name: systemd.CPUWeight, Number: weightOf(r.Shares)},
 		{Name: systemd.MemoryMax, Number: cmp.Or(uint64(r.MemoryLimit), systemd.Infinity)},
 	}
 	for name, set := range map[systemd.Name]cpuset.Set{systemd.AllowedCPUs: r.CPUs, systemd.AllowedMemoryNodes: r.Mems} {
@@ -183,7 +180,7 @@ func (n *Node) Reboot() {
 		for name := range p.Runs {
 			n.Exit(p, name, false)
 		}
-		n.rmdir(n.LeafDir(p, p.ID))
+		n.rmdir(n.ScopeDir(p, p.ID))
 		n.rmdir(n.PodDir(p))
 	}
 	for _, qos := range []workload.QoS{workload.Guaranteed, workload.Burstable, workload.BestEffort} {

@@ -26,12 +26,18 @@ type Run struct {
 	Annotations       map[string]string
 	// Updated is true after its first update.
 	Updated bool
+	// FromKubelet is the cpuset that the kubelet asked for at its creation.
+	FromKubelet cpuset.Set
+	created     workload.Resources
+	// stale is the record of a runtime that has forgotten updates. Resources stays what the container really has.
+	stale *workload.Resources
 }
 
 // Start creates and starts a container at the size in the pod's spec.
 func (n *Node) Start(p *Pod, name string, env ...string) error {
 	r := &Run{Env: env, Container: workload.Container{ID: n.NextID(), Name: name, Attempt: len(p.Runs[name]), Resources: ResourcesFor(p.SpecOf(name))}}
-	r.Resources = r.Resources.Merge(n.EarlierPlugin)
+	r.FromKubelet = n.KubeletsCPUs
+	r.Resources = r.Resources.Merge(workload.Resources{CPUs: r.FromKubelet}).Merge(n.EarlierPlugin)
 	r.Devices = workload.DevicesOf(n.Root, p.QoS, locality.Container{Env: env})
 	var adjustment nri.Adjustment
 	var err error
@@ -45,11 +51,12 @@ func (n *Node) Start(p *Pod, name string, env ...string) error {
 		r.Files, r.mountPoint, r.Annotations = adjustment.Source, adjustment.Destination, adjustment.Annotations
 	}
 	r.Resources = r.Resources.Merge(n.LaterPlugin)
+	r.created = r.Resources
 	n.Pause()
 	p.Runs[name] = append(p.Runs[name], r)
 	n.Pause()
-	n.mkdir(n.LeafDir(p, r.ID))
-	if err := n.writeLimits(n.LeafDir(p, r.ID), r.Resources); err != nil {
+	r.PID = n.spawn(p, r.ID)
+	if err := n.limit(p, r.ID, r.Resources); err != nil {
 		n.Exit(p, name, false)
 		return err
 	}
@@ -59,7 +66,7 @@ func (n *Node) Start(p *Pod, name string, env ...string) error {
 }
 
 func (n *Node) applied(p *Pod, r *Run) {
-	sandbox, now := p.Sandbox, r.Container
+	sandbox, now := p.Sandbox, r.Reported()
 	n.Deliver(func() { n.Plugin.Applied(n.t.Context(), sandbox, now) })
 }
 
@@ -67,8 +74,8 @@ func (n *Node) applied(p *Pod, r *Run) {
 func (n *Node) Exit(p *Pod, name string, succeeded bool) {
 	r := p.Latest(name)
 	r.State, r.Succeeded = workload.Exited, succeeded
-	n.rmdir(n.LeafDir(p, r.ID))
-	sandbox, now := p.Sandbox, r.Container
+	n.rmdir(n.ScopeDir(p, r.ID))
+	sandbox, now := p.Sandbox, r.Reported()
 	n.Deliver(func() { n.Plugin.Stopped(sandbox, now) })
 }
 
@@ -76,7 +83,7 @@ func (n *Node) Exit(p *Pod, name string, succeeded bool) {
 func (n *Node) Change(p *Pod, r *Run, change workload.Resources) error {
 	var adjustment nri.Adjustment
 	var err error
-	if sandbox, was, asked := p.Sandbox, r.Container, change; n.Deliver(func() { adjustment, err = n.Plugin.Update(n.t.Context(), sandbox, was, asked) }) {
+	if sandbox, was, asked := p.Sandbox, r.Reported(), change; n.Deliver(func() { adjustment, err = n.Plugin.Update(n.t.Context(), sandbox, was, asked) }) {
 		if err != nil {
 			return err
 		}
@@ -85,10 +92,12 @@ func (n *Node) Change(p *Pod, r *Run, change workload.Resources) error {
 	if n.Pause(); n.UpdateErr != nil {
 		return n.UpdateErr
 	}
-	if err := n.writeLimits(n.LeafDir(p, r.ID), r.Resources.Merge(change)); err != nil {
+	if err := n.limit(p, r.ID, r.Resources.Merge(change)); err != nil {
 		return err
 	}
-	r.Resources, r.Updated = r.Resources.Merge(change), true
+	if r.Resources, r.Updated = r.Resources.Merge(change), true; r.stale != nil {
+		r.stale = new(r.stale.Merge(change))
+	}
 	n.applied(p, r)
 	return nil
 }
@@ -99,7 +108,7 @@ func (n *Node) Connect() {
 	containers := map[string][]workload.Container{}
 	for _, p := range n.SortedPods() {
 		for _, r := range p.Running() {
-			containers[p.UID] = append(containers[p.UID], r.Container)
+			containers[p.UID] = append(containers[p.UID], r.Reported())
 		}
 		if len(containers[p.UID]) > 0 {
 			sandboxes = append(sandboxes, p.Sandbox)
@@ -109,7 +118,7 @@ func (n *Node) Connect() {
 	n.Hooked = true
 }
 
-// CRI is a Node's runtime service, with containerd's answers.
+// CRI is a Node's runtime service, with the answers of containerd or CRI-O.
 type CRI struct{ *Node }
 
 // Runs yields what the runtime lists. The kubelet keeps one dead run of each container.
@@ -128,7 +137,7 @@ func (c CRI) Runs(yield func(*Pod, *Run) bool) {
 // Sandboxes is ListPodSandbox.
 func (c CRI) Sandboxes(context.Context) (all []*runtimeapi.PodSandbox, _ error) {
 	for _, p := range c.SortedPods() {
-		sandbox := &runtimeapi.PodSandbox{Id: p.ID, Metadata: &runtimeapi.PodSandboxMetadata{Uid: p.UID, Namespace: p.Namespace, Name: p.Name}}
+		sandbox := &runtimeapi.PodSandbox{Id: p.ID, Metadata: &runtimeapi.PodSandboxMetadata{Uid: p.UID, Namespace: p.Namespace, Name: p.Name}, RuntimeHandler: p.Handler}
 		if !p.Ready {
 			sandbox.State = runtimeapi.PodSandboxState_SANDBOX_NOTREADY
 		}
@@ -172,12 +181,19 @@ func (c CRI) Inspect(_ context.Context, id string) (*runtimeapi.ContainerStatusR
 	if err != nil {
 		return nil, err
 	}
+	record := r.Reported().Resources
 	limits := &runtimeapi.LinuxContainerResources{
-		CpuShares: int64(r.Resources.Shares), CpuQuota: r.Resources.Quota, CpuPeriod: int64(r.Resources.Period), MemoryLimitInBytes: r.Resources.MemoryLimit,
+		CpuShares: int64(record.Shares), CpuQuota: record.Quota, CpuPeriod: int64(record.Period), MemoryLimitInBytes: record.MemoryLimit, CpusetCpus: r.FromKubelet.String(),
 	}
-	// Until an update, the status lacks the sets that a hook gave at creation.
-	if r.Updated {
-		limits.CpusetCpus, limits.CpusetMems = r.Resources.CPUs.String(), r.Resources.Mems.String()
+	// Until an update, containerd's status lacks the sets that a hook gave at creation.
+	if r.Updated || c.CRIO {
+		limits.CpusetCpus, limits.CpusetMems = record.CPUs.String(), record.Mems.String()
+	}
+	var request *runtimeapi.ContainerConfig
+	if !c.CRIO {
+		request = &runtimeapi.ContainerConfig{Metadata: r.metadata(), Linux: &runtimeapi.LinuxContainerConfig{
+			Resources: &runtimeapi.LinuxContainerResources{CpusetCpus: r.FromKubelet.String()},
+		}}
 	}
 	reply := &runtimeapi.ContainerStatus{Id: id, Metadata: r.metadata(), State: criStates[r.State], Resources: &runtimeapi.ContainerResources{Linux: limits}}
 	if !r.Succeeded {
@@ -185,18 +201,18 @@ func (c CRI) Inspect(_ context.Context, id string) (*runtimeapi.ContainerStatusR
 	}
 	info, err := json.Marshal(struct {
 		Spec   specs.Spec                  `json:"runtimeSpec"`
-		Config *runtimeapi.ContainerConfig `json:"config"`
-	}{r.spec(), &runtimeapi.ContainerConfig{Metadata: r.metadata()}})
+		Config *runtimeapi.ContainerConfig `json:"config,omitempty"`
+		PID    int                         `json:"pid"`
+	}{r.spec(record), request, r.PID})
 	return &runtimeapi.ContainerStatusResponse{Status: reply, Info: map[string]string{"info": string(info)}}, err
 }
 
-func (r *Run) spec() specs.Spec {
+func (r *Run) spec(record workload.Resources) specs.Spec {
 	spec := specs.Spec{Process: &specs.Process{Env: r.Env}, Annotations: r.Annotations, Linux: &specs.Linux{Resources: &specs.LinuxResources{
 		CPU: &specs.LinuxCPU{
-			Shares: &r.Resources.Shares, Quota: &r.Resources.Quota, Period: &r.Resources.Period,
-			Cpus: r.Resources.CPUs.String(), Mems: r.Resources.Mems.String(),
+			Shares: &record.Shares, Quota: &record.Quota, Period: &record.Period, Cpus: record.CPUs.String(), Mems: record.Mems.String(),
 		},
-		Memory: &specs.LinuxMemory{Limit: &r.Resources.MemoryLimit},
+		Memory: &specs.LinuxMemory{Limit: &record.MemoryLimit},
 	}}}
 	if r.Files != "" {
 		spec.Mounts = []specs.Mount{{Source: r.Files, Destination: r.mountPoint}}

@@ -2,11 +2,13 @@ package nodetest
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/cgroup/systemd"
@@ -18,6 +20,8 @@ type Systemd struct {
 	// Delay is called before each change to a unit takes effect, and may block. Fail may fail a call instead.
 	Delay func(unit string)
 	Fail  func() error
+	// NotUnits counts the calls for a folder that is no unit.
+	NotUnits atomic.Int32
 
 	kernel *Kernel
 	mu     sync.Mutex
@@ -33,6 +37,10 @@ func NewSystemd(kernel *Kernel) *Systemd {
 func (s *Systemd) Set(ctx context.Context, unit string, properties ...systemd.Property) error {
 	if err := s.Fail(); err != nil {
 		return err
+	}
+	if !strings.HasSuffix(unit, ".slice") && !strings.HasSuffix(unit, ".scope") {
+		s.NotUnits.Add(1)
+		return errors.New("Unit name " + unit + " is not valid.")
 	}
 	done := make(chan struct{})
 	go func() {

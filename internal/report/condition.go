@@ -10,6 +10,8 @@ const (
 	ReservedCondition = Prefix + "reserved-cpus"
 	// ExcessAllocatableCondition is true while the scheduler may hand out more CPUs than pods can use.
 	ExcessAllocatableCondition = Prefix + "excess-allocatable"
+	// RuntimeLayoutCondition is false while a runtime's use of cgroups keeps a container from its grant.
+	RuntimeLayoutCondition = Prefix + "runtime-layout"
 	// VolumeCountsCondition has each CSI driver's count in its message.
 	VolumeCountsCondition = Prefix + "volume-counts"
 	// DeclaredCondition says whether status.declaredFeatures holds the features, and why.

@@ -15,9 +15,11 @@ type CPUs struct {
 	Reserved       cpuset.Set `json:"reserved"`
 	ReservedSource string     `json:"reservedSource"`
 	// Strict is true when pods are kept off the reserved CPUs.
-	Strict bool       `json:"strict"`
-	Shared cpuset.Set `json:"shared"`
-	Pods   []Pod      `json:"pods"`
+	Strict bool `json:"strict"`
+	// Partitions is true where grants are made cpuset partitions.
+	Partitions bool       `json:"partitions"`
+	Shared     cpuset.Set `json:"shared"`
+	Pods       []Pod      `json:"pods"`
 	// Notes tell what is degraded or left undone.
 	Notes []string `json:"notes,omitempty"`
 	// NRI is nil until the agent has tried to register with the runtime.
@@ -67,6 +69,9 @@ type Container struct {
 	// Mems is empty unless its memory is pinned.
 	Mems cpuset.Set `json:"mems"`
 	Why  string     `json:"why"`
+	// Partition is "root" or "isolated" while the kernel keeps every other cgroup off its CPUs. WhyNoPartition says why it does not.
+	Partition      string `json:"partition,omitempty"`
+	WhyNoPartition string `json:"whyNoPartition,omitempty"`
 	// UnknownDevices are those of its devices whose NUMA node is unknown.
 	UnknownDevices []string `json:"unknownDevices,omitempty"`
 	Problem        *Problem `json:"problem,omitempty"`

@@ -33,6 +33,9 @@ func (c CPUs) describe(t *text) {
 			if p := container.Problem; p != nil {
 				t.line("Unplaced", fmt.Sprintf("%s/%s: %s", pod.Pod, container.Name, p.Message))
 			}
+			if container.WhyNoPartition != "" && c.Partitions {
+				t.line("Note", fmt.Sprintf("%s/%s has no partition: %s", pod.Pod, container.Name, container.WhyNoPartition))
+			}
 		}
 	}
 }
@@ -81,6 +84,12 @@ func (p Pod) WriteText(w io.Writer, style draw.Style) error {
 			t.line("CPUs", c.CPUs.String()+", exclusive")
 		case !c.CPUs.IsEmpty():
 			t.line("CPUs", c.CPUs.String()+", shared")
+		}
+		switch {
+		case c.Partition != "":
+			t.line("Partition", c.Partition+", so the kernel keeps every other cgroup off these CPUs")
+		case c.WhyNoPartition != "":
+			t.line("Partition", "none: "+c.WhyNoPartition)
 		}
 		if !c.Mems.IsEmpty() {
 			t.line("Memory", "on NUMA nodes "+c.Mems.String())

@@ -13,6 +13,7 @@ const (
 	StrictReservation Feature = "strict-reservation"
 	ExclusiveCPUs     Feature = "exclusive-cpus"
 	ExclusiveResize   Feature = "exclusive-cpu-resize"
+	CPUPartitions     Feature = "cpu-partitions"
 	MemoryPinning     Feature = "memory-pinning"
 	NUMAAlignment     Feature = "numa-alignment"
 	PullLimit         Feature = "pull-limit"
@@ -23,7 +24,7 @@ const (
 // Features lists every feature.
 func Features() []Feature {
 	return []Feature{
-		StrictReservation, ExclusiveCPUs, ExclusiveResize, MemoryPinning,
+		StrictReservation, ExclusiveCPUs, ExclusiveResize, CPUPartitions, MemoryPinning,
 		NUMAAlignment, PullLimit, ImageAgeing, LiveVolumeLimits,
 	}
 }

@@ -24,6 +24,7 @@ type Runtime interface {
 // verbose is the part of a verbose container status that containerd and CRI-O share,
 // and containerd's copy of the kubelet's request.
 type verbose struct {
+	PID  int `json:"pid"`
 	Spec struct {
 		Process     specs.Process     `json:"process"`
 		Linux       specs.Linux       `json:"linux"`
@@ -37,6 +38,11 @@ type verbose struct {
 		CDIDevices []struct {
 			Name string `json:"name"`
 		} `json:"CDI_devices"`
+		Linux struct {
+			Resources struct {
+				CPUs string `json:"cpuset_cpus"`
+			} `json:"resources"`
+		} `json:"linux"`
 	} `json:"config"`
 }
 
@@ -52,8 +58,8 @@ func StateOf(state runtimeapi.ContainerState) State {
 	}
 }
 
-// FromStatus converts a verbose container status. root holds the host's sys and proc.
-func FromStatus(root fs.FS, qos QoS, reply *runtimeapi.ContainerStatusResponse) Container {
+// FromStatus converts a verbose container status. root holds the host's sys and proc, and noted is Origin.Noted.
+func FromStatus(root fs.FS, qos QoS, reply *runtimeapi.ContainerStatusResponse, noted bool) Container {
 	status := reply.GetStatus()
 	c := Container{
 		ID:        status.GetId(),
@@ -71,7 +77,10 @@ func FromStatus(root fs.FS, qos QoS, reply *runtimeapi.ContainerStatusResponse) 
 	if r := info.Spec.Linux.Resources; r != nil {
 		c.Resources = resourcesFromSpec(r)
 	}
-	c.Foreign = info.origin(status.GetResources().GetLinux(), c.Resources).Foreign(c.Resources)
+	origin := info.origin(status.GetResources().GetLinux(), c.Resources)
+	origin.Noted = noted
+	c.PID, c.Foreign = info.PID, origin.Foreign(c.Resources)
+	c.FromKubelet = origin.FromKubelet || noted && qos != Guaranteed // to which the agent gives no set
 	given := locality.Container{Env: info.Spec.Process.Env}
 	for _, d := range info.Spec.Linux.Devices {
 		given.Devices = append(given.Devices, locality.Device{Path: d.Path, Type: d.Type, Major: d.Major, Minor: d.Minor})
@@ -91,9 +100,10 @@ func (info verbose) origin(status *runtimeapi.LinuxContainerResources, record Re
 	}
 	unlisted := status != nil && status.GetCpusetCpus() == "" && status.GetCpusetMems() == ""
 	return Origin{
-		Owner:     info.Spec.Annotations[OwnerAnnotation],
-		FromHook:  info.Config.Metadata.Name != "" && unlisted && (!record.CPUs.IsEmpty() || !record.Mems.IsEmpty()),
-		Unmounted: CanMount(mounts),
+		Owner:       info.Spec.Annotations[OwnerAnnotation],
+		FromHook:    info.Config.Metadata.Name != "" && unlisted && (!record.CPUs.IsEmpty() || !record.Mems.IsEmpty()),
+		FromKubelet: info.Config.Linux.Resources.CPUs != "",
+		Unmounted:   CanMount(mounts),
 	}
 }
 

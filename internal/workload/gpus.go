@@ -35,7 +35,7 @@ func HookedGPUs(ctx context.Context, runtime Runtime, root fs.FS) (names []strin
 		if err != nil {
 			return nil, err
 		}
-		if FromStatus(root, BestEffort, reply).Devices.HookedGPU {
+		if FromStatus(root, BestEffort, reply, false).Devices.HookedGPU {
 			labels := c.GetLabels()
 			names = append(names, labels["io.kubernetes.pod.namespace"]+"/"+labels["io.kubernetes.pod.name"]+"/"+c.GetMetadata().GetName())
 		}

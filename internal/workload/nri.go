@@ -23,8 +23,9 @@ func SandboxFromNRI(pod *api.PodSandbox) (Sandbox, bool) {
 			Name:      pod.GetName(),
 			QoS:       QoSOf(pod.GetLinux().GetCgroupParent()),
 		},
-		ID:    pod.GetId(),
-		Ready: true,
+		ID:      pod.GetId(),
+		Ready:   true,
+		Handler: pod.GetRuntimeHandler(),
 	}
 	if sandbox.QoS == Guaranteed {
 		sandbox.Annotations = OwnAnnotations(pod.GetAnnotations())
@@ -39,6 +40,7 @@ func FromNRI(c *api.Container, state State) Container {
 		ID:        c.GetId(),
 		Name:      c.GetName(),
 		Attempt:   attempt,
+		PID:       int(c.GetPid()),
 		State:     state,
 		Succeeded: c.GetState() == api.ContainerState_CONTAINER_STOPPED && c.GetExitCode() == 0,
 		Resources: ResourcesFromNRI(c.GetLinux().GetResources()),

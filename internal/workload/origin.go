@@ -3,41 +3,41 @@ package workload
 import (
 	"path"
 	"strings"
-
-	"stowage.dev/stowage/cpuset"
 )
 
 // OwnerAnnotation goes into the runtime's record of a container, and says who gave it cpusets
 // at its creation. There it outlasts the agent and the runtime.
 const OwnerAnnotation = "stowage.dev/cpuset-owner"
 
-// The values of OwnerAnnotation. OwnerOther is followed by the CPUs that the other plugin chose.
+// The values of OwnerAnnotation.
 const (
 	OwnerAgent = "stowage"
 	OwnerNone  = "none"
-	OwnerOther = "other:"
 )
 
-// Origin is what the runtime's record tells of where a container's cpusets came from.
+// Origin is what is known of where a container's cpusets came from.
 type Origin struct {
 	// Owner is the value of OwnerAnnotation, or "".
 	Owner string
-	// FromHook is true if they are known to be from a hook at its creation.
-	FromHook bool
+	// Noted is true if an agent has noted that it, or a static kubelet, set them after the creation.
+	Noted bool
+	// FromHook and FromKubelet are true if they are known to be from a hook, or the kubelet, at the creation.
+	FromHook, FromKubelet bool
 	// Unmounted is true if it lacks the CPU files although they could have been mounted.
 	// They mark a grant that has no Owner.
 	Unmounted bool
 }
 
-// Foreign reports whether the cpusets in record are another plugin's. In doubt they are
-// the agent's, since a grant that is not taken back strands its CPUs.
+// Foreign reports whether the cpusets in record are another plugin's. Without a sign either way, a set
+// of a grant's size is the agent's, since a grant that is not taken back strands its CPUs.
 func (o Origin) Foreign(record Resources) bool {
-	if list, ok := strings.CutPrefix(o.Owner, OwnerOther); ok {
-		theirs, _ := cpuset.Parse(list) // no list is no CPUs
-		grantedSince := !record.CPUs.Equal(theirs) && !record.CPUs.IsEmpty() && record.CPUs.Len() == record.WholeCPUs()
-		return !grantedSince
+	switch {
+	case record.CPUs.IsEmpty() && record.Mems.IsEmpty(), o.Owner == OwnerAgent, o.Noted, o.FromKubelet:
+		return false
+	case o.Owner != "":
+		return true
 	}
-	return o.FromHook && (o.Owner == OwnerNone || o.Owner == "" && o.Unmounted)
+	return o.Unmounted && (o.FromHook || record.CPUs.Len() != record.WholeCPUs())
 }
 
 // MountPoint is where a container finds the files cpus, nodes and mems.

@@ -47,15 +47,36 @@ type Sandbox struct {
 	Pod
 	ID    string
 	Ready bool
-	// Annotations holds the pod's stowage.dev/ annotations.
+	// Annotations holds those of the pod's that Stowage reads.
 	Annotations map[string]string
+	// Handler names the runtime, and is empty for the default one.
+	Handler string
+	Layout  Layout
+}
+
+// Layout says in which cgroups a pod's processes run.
+type Layout uint8
+
+// The layouts. Only in the first can a container be given CPUs.
+const (
+	// OwnCgroups has each container's processes in that container's cgroup.
+	OwnCgroups Layout = iota
+	// UnknownLayout has them elsewhere.
+	UnknownLayout
+	// Sandboxed has them all in the sandbox's, as gVisor and Kata do.
+	Sandboxed
+)
+
+// IsOwnAnnotation reports whether Stowage reads a pod's annotation.
+func IsOwnAnnotation(key string) bool {
+	return strings.HasPrefix(key, "stowage.dev/") || strings.HasSuffix(key, ".crio.io")
 }
 
 // OwnAnnotations returns those of a pod's annotations that Stowage reads.
 func OwnAnnotations(all map[string]string) map[string]string {
 	var own map[string]string
 	for key, value := range all {
-		if strings.HasPrefix(key, "stowage.dev/") {
+		if IsOwnAnnotation(key) {
 			if own == nil {
 				own = map[string]string{}
 			}
@@ -90,8 +111,21 @@ type Container struct {
 	Devices    Devices
 	// Foreign is true if the runtime's record shows that its cpusets are another plugin's.
 	Foreign bool
-	// LeafCPUs is its cgroup's cpuset. It is read only where the record may never be updated.
+	// FromKubelet is true if its cpuset is from the kubelet's static policy.
+	FromKubelet bool
+	// PID is that of its first process as the runtime gives it, or 0.
+	PID int
+	// LeafCPUs is its cgroup's cpuset. It is read only where the record may be out of date.
 	LeafCPUs cpuset.Set
+	// Applied is what its cgroup holds. It is nil unless the runtime forgets updates when it restarts.
+	Applied *Applied
+}
+
+// Applied is the limits in a cgroup's files. On cgroup v1 Weight is the shares themselves, and -1 is no limit.
+type Applied struct {
+	Weight      uint64
+	Quota       int64
+	MemoryLimit int64
 }
 
 // Resources are the limits that the runtime stores, or a change to them. Zero means unset.

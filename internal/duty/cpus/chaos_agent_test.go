@@ -26,7 +26,7 @@ func (c *chaos) newAgent() {
 	c.tell("a new agent")
 	c.up, c.Hooked, c.stalls, c.late, c.writesLeft = true, false, false, nil, -1
 	synctest.Wait() // for the last one's calls to systemd
-	manager, writer, runtime := grants.New(c.cached, func(grants.Notice) {}, time.Now), cgroup.NewWriter(c.tree, c.Systemd), flakyRuntime{nodetest.CRI{Node: c.Node}, c}
+	manager, writer, runtime := grants.New(c.cached, func(grants.Notice) {}, time.Now), cgroup.NewWriter(c.tree, c.Systemd).WithPartitions(c.journal), flakyRuntime{nodetest.CRI{Node: c.Node}, c}
 	c.Pinner = &Pinner{
 		Grants: manager, Writer: writer, Runtime: runtime,
 		Files: NewFiles(c.dir), Root: c.Node.Root, Log: slog.New(slog.DiscardHandler), Changed: func() {},

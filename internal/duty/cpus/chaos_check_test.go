@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"stowage.dev/stowage/cpuset"
+	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/grants"
 	"stowage.dev/stowage/internal/nodetest"
 	"stowage.dev/stowage/internal/placement"
@@ -139,4 +140,32 @@ func (c *chaos) picture() string {
 		}
 	}
 	return strings.Join(parts, " ")
+}
+
+// checkPartitions requires that the kernel has never warned, that each running grant is a partition
+// unless its pod's shape forbids that, and that the host has every other CPU.
+func (c *chaos) checkPartitions() {
+	if c.Kernel.Warnings() > 0 || c.Systemd.NotUnits.Load() > 0 {
+		c.t.Errorf("the kernel has warned %d times, and systemd was asked about %d folders that are no units", c.Kernel.Warnings(), c.Systemd.NotUnits.Load())
+	}
+	if !c.Writer.CanPartition() {
+		return
+	}
+	host := c.rules.Machine.Online
+	view := c.Grants.View().InForce()
+	for _, pod := range view.Pods {
+		for _, x := range pod.Containers {
+			want := x.Grant.CPUs
+			if x.State != workload.Running || pod.NoPartitions != "" || view.Rules.Mode != config.Enforce {
+				want = cpuset.Set{}
+			}
+			if p := c.Pods[pod.UID]; p != nil && !c.Kernel.Partition(c.LeafDir(p, x.ID)).Equal(want) {
+				c.t.Errorf("%s/%s has the partition %s, want %s: %+v", pod.Name, x.Name, c.Kernel.Partition(c.LeafDir(p, x.ID)), want, c.Writer.Partitions()[x.ID])
+			}
+			host = host.Difference(want)
+		}
+	}
+	if !c.Kernel.HostCPUs().Equal(host) {
+		c.t.Errorf("the host has CPUs %s, want %s", c.Kernel.HostCPUs(), host)
+	}
 }

@@ -61,7 +61,8 @@ func paused(c *chaos, work func()) {
 }
 
 func runtimeRestarts(c *chaos, work func()) {
-	c.Hooked, c.runtimeAway, c.runtimeDown = false, true, c.oneIn(2)
+	c.RestartRuntime()
+	c.runtimeAway, c.runtimeDown = true, c.oneIn(2)
 	work()
 	c.runtimeAway, c.runtimeDown = false, false
 	c.connect()
@@ -158,6 +159,7 @@ func filesFail(c *chaos, work func()) {
 func reboot(c *chaos, work func()) {
 	c.kill()
 	c.Reboot()
+	c.must(os.RemoveAll(c.journal))
 	pods := c.SortedPods()
 	c.random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
 	for _, p := range pods {

@@ -26,7 +26,7 @@ const operationsPerSeed = 100
 
 // TestChaos changes pods during up to three faults at once, and checks the kernel each time that the node has settled.
 // The limits duty takes part, so quotas are checked along with cpusets.
-// Every fourth seed runs on cgroup v1.
+// Every fourth seed runs on cgroup v1, every third on CRI-O, and two in five on crun.
 func TestChaos(t *testing.T) {
 	// These reach states that one seed in a thousand does, such as a quota lifted for a grant that the runtime never recorded.
 	seeds := []uint64{1429, 4266, 7723}
@@ -94,6 +94,7 @@ func newChaos(t *testing.T, seed uint64) *chaos {
 		r.Policy.Topology.Policy = pick(random, placement.TopologyNone, placement.TopologyRestricted, placement.TopologySingleNode)
 		r.Policy.Topology.PodScope, r.Policy.Memory.Static = random.IntN(2) == 0, random.IntN(2) == 0
 	})
+	n.CRIO, n.LowLevel = seed%3 == 2, [...]nodetest.LowLevel{nodetest.Runc, nodetest.Crun, nodetest.Runc, nodetest.OldCrun, nodetest.Runc}[seed%5]
 	c := &chaos{node: n, random: random, whole: n.rules}
 	c.Deliver, c.Pause, c.Kernel.BeforeWrite = c.hook, c.mayPass, c.beforeWrite
 	c.Systemd.Fail = func() error {
@@ -108,7 +109,7 @@ func newChaos(t *testing.T, seed uint64) *chaos {
 			t.Error(err)
 		}
 	}
-	c.tell("policy %+v, memory %t", n.rules.Policy.Topology, n.rules.Policy.Memory.Static)
+	c.tell("policy %+v, memory %t, CRI-O %t, low-level runtime %d", n.rules.Policy.Topology, n.rules.Policy.Memory.Static, n.CRIO, n.LowLevel)
 	c.newAgent()
 	return c
 }
@@ -157,6 +158,7 @@ func (c *chaos) suffer(among []injection) {
 	time.Sleep(time.Minute)
 	c.settle()
 	c.tell("settled: %s", c.picture())
+	c.checkPartitions()
 }
 
 // settle runs the duties until they have nothing left to do.

@@ -3,6 +3,8 @@ package cpus
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/grants"
 	"stowage.dev/stowage/internal/nodetest"
@@ -19,6 +21,17 @@ func TestAnotherPluginsCpusetOutlastsRestarts(t *testing.T) {
 			n.must(n.Resize(p, "a", 700))
 		},
 		"set after the agent's hook": func(n *node, p *nodetest.Pod) { n.LaterPlugin = theirs; n.must(n.Start(p, "a")) },
+		"set after the agent's hook, and resized": func(n *node, p *nodetest.Pod) {
+			n.LaterPlugin = theirs
+			n.must(n.Start(p, "a"))
+			n.must(n.Resize(p, "a", 700))
+		},
+		"set and resized while the agent is down": func(n *node, p *nodetest.Pod) {
+			n.Hooked, n.EarlierPlugin = false, theirs
+			n.must(n.Start(p, "a"))
+			n.must(n.Resize(p, "a", 700))
+			n.startAgent()
+		},
 		"set while the agent observes": func(n *node, p *nodetest.Pod) {
 			n.setRules(func(r *grants.Rules) { r.Mode = config.Observe })
 			n.EarlierPlugin = theirs
@@ -41,8 +54,7 @@ func TestAnotherPluginsCpusetOutlastsRestarts(t *testing.T) {
 			n.must(n.Start(p, "a"))
 		},
 	} {
-		t.Run(name, func(t *testing.T) {
-			n := newNode(t)
+		onEachRuntime(t, name, func(t *testing.T, n *node) {
 			sizes := []int64{500}
 			if name == "beside a grant" {
 				sizes = append(sizes, 2000)
@@ -83,6 +95,14 @@ func TestOwnGrantIsNeverTakenForAnotherPlugins(t *testing.T) {
 			n.must(n.Resize(p, "a", 2000))
 			return p
 		},
+		"given in a resize, and outgrown without the agent": func(n *node) *nodetest.Pod {
+			p := n.pod("p", guaranteed, 500)
+			n.must(n.Resize(p, "a", 2000))
+			p.Edit(func(pod *corev1.Pod) { pod.Annotations = map[string]string{workload.FixedCPUsAnnotation: "true"} })
+			n.Hooked = false
+			n.must(n.Resize(p, "a", 3000))
+			return p
+		},
 		"given in a resize, over another plugin's cpuset": func(n *node) *nodetest.Pod {
 			n.EarlierPlugin.CPUs = list("12-13")
 			p := n.pod("p", guaranteed, 500)
@@ -91,8 +111,7 @@ func TestOwnGrantIsNeverTakenForAnotherPlugins(t *testing.T) {
 		},
 	} {
 		for _, restart := range []bool{false, true} {
-			t.Run(name, func(t *testing.T) {
-				n := newNode(t)
+			onEachRuntime(t, name, func(t *testing.T, n *node) {
 				p := grant(n)
 				n.settle()
 				n.expect(p, "a", "2-3")

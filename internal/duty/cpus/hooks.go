@@ -12,6 +12,11 @@ import (
 
 // Synchronized implements nri.Handler.
 func (p *Pinner) Synchronized(sandboxes []workload.Sandbox, containers map[string][]workload.Container) {
+	for i, sandbox := range sandboxes {
+		for j, c := range containers[sandbox.UID] {
+			sandboxes[i], containers[sandbox.UID][j] = p.withLayout(sandboxes[i], c), p.remembered(sandbox.Pod, c)
+		}
+	}
 	p.Grants.Synchronize(sandboxes, containers)
 	p.Changed()
 }
@@ -48,6 +53,7 @@ func (p *Pinner) Create(ctx context.Context, sandbox workload.Sandbox, c workloa
 	if sandbox.QoS == workload.Guaranteed {
 		defer p.Changed()
 	}
+	sandbox = p.withLayout(sandbox, c)
 	decision, err := p.place(sandbox, c)
 	if err != nil {
 		return nri.Adjustment{}, fmt.Errorf("stowage: %w", err)
@@ -62,7 +68,8 @@ func (p *Pinner) Create(ctx context.Context, sandbox workload.Sandbox, c workloa
 		}
 	}
 	adjustment := nri.Adjustment{CPUs: decision.CPUs, Mems: decision.Mems, Annotations: decision.Annotations}
-	if workload.CanMount(mounts) && p.Grants.Pinning() {
+	// A sandbox has CPUs of its own, and may fail on a mount that the kubelet did not ask for.
+	if workload.CanMount(mounts) && p.Grants.Pinning() && sandbox.Layout == workload.OwnCgroups {
 		if adjustment.Source, err = p.Files.For(p.Grants, sandbox.Pod, c.Name); err != nil {
 			p.Log.Warn("The container starts without its CPU files", "pod", sandbox.String(), "container", c.Name, "err", err)
 		}
@@ -77,6 +84,7 @@ func notCleared(err error) error {
 
 // Update moves the pinned set in the same runtime call as the limits.
 func (p *Pinner) Update(ctx context.Context, sandbox workload.Sandbox, c workload.Container, change workload.Resources) (nri.Adjustment, error) {
+	c = p.remembered(sandbox.Pod, c)
 	decision, err := p.Grants.Update(sandbox, c, change)
 	if err != nil {
 		return nri.Adjustment{}, fmt.Errorf("stowage: %w", err)
@@ -88,14 +96,24 @@ func (p *Pinner) Update(ctx context.Context, sandbox workload.Sandbox, c workloa
 			return nri.Adjustment{}, notCleared(err)
 		}
 	}
-	return nri.Adjustment{CPUs: decision.CPUs, Mems: decision.Mems}, nil
+	if !decision.IsEmpty() {
+		p.noteOwn(sandbox.Pod, c.ID)
+	}
+	sets := workload.Resources{CPUs: decision.CPUs, Mems: decision.Mems}
+	if noted := p.Files.notedSets(sandbox.Pod, c.ID); !noted.CPUs.IsEmpty() || !noted.Mems.IsEmpty() { // which the runtime is to learn again
+		sets = noted.Merge(change).Merge(sets)
+	}
+	return nri.Adjustment{CPUs: sets.CPUs, Mems: sets.Mems}, nil
 }
 
 // Applied puts a shared container that is beside a grant on the pool, and frees what a resize gave up.
-// Before a grant's first instruction it waits for systemd.
+// Before a grant's first instruction it waits for systemd, and makes the partition.
 func (p *Pinner) Applied(ctx context.Context, sandbox workload.Sandbox, c workload.Container) {
-	unsettled := p.Grants.Record(sandbox, c)
-	if unsettled || p.Writer.Lags(sandbox.Pod) || !c.Resources.CPUs.IsEmpty() && p.Writer.Unsynced(sandbox.Pod) {
+	c = p.withApplied(sandbox.Pod, c)
+	p.noteSets(sandbox.Pod, c)
+	unsettled := p.Grants.Record(p.withLayout(sandbox, c), c)
+	pinned := sandbox.QoS == workload.Guaranteed && !c.Resources.CPUs.IsEmpty()
+	if unsettled || p.Writer.Lags(sandbox.Pod) || pinned && (p.Writer.CanPartition() || p.Writer.Unsynced(sandbox.Pod)) {
 		p.enforceOrLater(ctx, sandbox.Pod)
 		p.publish(p.Grants.ViewOf(sandbox.UID))
 	}

@@ -42,16 +42,17 @@ func (p *Pinner) ListRuntime(ctx context.Context) error {
 			return fmt.Errorf("read the shared pool: %w", err)
 		}
 	}
-	owners := map[string]workload.Pod{}
+	owners := map[string]int{}
 	for _, s := range sandboxes {
 		meta := s.GetMetadata()
 		if qos, ok := listing.Cgroups[meta.GetUid()]; ok {
-			owners[s.GetId()] = workload.Pod{UID: meta.GetUid(), Namespace: meta.GetNamespace(), Name: meta.GetName(), QoS: qos}
+			owners[s.GetId()] = len(listing.Sandboxes)
 			listing.Sandboxes = append(listing.Sandboxes, workload.Sandbox{
-				Pod:         owners[s.GetId()],
+				Pod:         workload.Pod{UID: meta.GetUid(), Namespace: meta.GetNamespace(), Name: meta.GetName(), QoS: qos},
 				ID:          s.GetId(),
 				Ready:       s.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY,
 				Annotations: workload.OwnAnnotations(s.GetAnnotations()),
+				Handler:     s.GetRuntimeHandler(),
 			})
 		}
 	}
@@ -64,16 +65,21 @@ func (p *Pinner) ListRuntime(ctx context.Context) error {
 
 // read inspects the latest run of each container that the grant manager does not know. If that
 // has no cpuset it may have been created without the agent, so the run before is read too.
-func (p *Pinner) read(ctx context.Context, listing *grants.Listing, owners map[string]workload.Pod, listed []*runtimeapi.Container) error {
+// owners holds the index of each sandbox in the listing, by ID.
+func (p *Pinner) read(ctx context.Context, listing *grants.Listing, owners map[string]int, listed []*runtimeapi.Container) error {
 	slices.SortFunc(listed, func(a, b *runtimeapi.Container) int {
 		return cmp.Or(cmp.Compare(b.GetMetadata().GetAttempt(), a.GetMetadata().GetAttempt()), cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt()))
 	})
 	done := map[[2]string]bool{}
 	for _, c := range listed {
 		listing.Present[c.GetId()] = true
-		pod, ok := owners[c.GetPodSandboxId()]
+		at, ok := owners[c.GetPodSandboxId()]
+		if !ok {
+			continue
+		}
+		pod := listing.Sandboxes[at].Pod
 		key := [2]string{pod.UID, c.GetMetadata().GetName()}
-		if !ok || done[key] {
+		if done[key] {
 			continue
 		}
 		if listing.Leaves != nil && pod.QoS == workload.Guaranteed {
@@ -95,10 +101,9 @@ func (p *Pinner) read(ctx context.Context, listing *grants.Listing, owners map[s
 		if err != nil {
 			return err
 		}
-		record := workload.FromStatus(p.Root, pod.QoS, reply)
-		if record.Devices.HookedGPU {
-			record.LeafCPUs = p.Writer.LeafCPUs(pod, record.ID)
-		}
+		record := p.remembered(pod, workload.FromStatus(p.Root, pod.QoS, reply, p.Files.isNoted(pod, c.GetId())))
+		sandbox := &listing.Sandboxes[at]
+		*sandbox = p.withLayout(*sandbox, record)
 		listing.Read[pod.UID] = slices.Insert(listing.Read[pod.UID], 0, record)
 		done[key] = pod.QoS != workload.Guaranteed || !record.Resources.CPUs.IsEmpty()
 	}

@@ -26,10 +26,12 @@ var list = cpuset.MustParse
 type node struct {
 	*Pinner
 	*nodetest.Node
-	t     testing.TB
-	tree  *cgroup.Tree
-	rules grants.Rules
-	dir   string
+	t            testing.TB
+	tree         *cgroup.Tree
+	rules        grants.Rules
+	dir, journal string
+	// units is the systemd that the agent talks to.
+	units cgroup.Units
 	// apiDown empties the pod cache.
 	apiDown bool
 	// left is what a wind-down last had left to undo.
@@ -45,8 +47,8 @@ func newNode(t testing.TB, change ...func(*grants.Rules)) *node {
 
 func newNodeOn(t testing.TB, kernel func(testing.TB, cpuset.Set) *nodetest.Kernel, change ...func(*grants.Rules)) *node {
 	machine := numatest.Spec{Sockets: 2, NodesPerSocket: 1, CachesPerNode: 1, CoresPerCache: 4, Threads: 2, Adjacent: true}.Machine()
-	n := &node{t: t, dir: t.TempDir(), rules: grants.Rules{
-		Mode: config.Enforce, Machine: machine, Possible: machine.Online,
+	n := &node{t: t, dir: t.TempDir(), journal: t.TempDir(), units: nodetest.NewSystemd(nil), rules: grants.Rules{
+		Mode: config.Enforce, Partitions: true, Machine: machine, Possible: machine.Online,
 		Policy: placement.Policy{Static: true, Reserved: list("0-1"), Options: placement.CPUOptions{StrictReservation: true}},
 	}}
 	for _, f := range change {
@@ -78,7 +80,7 @@ func (n *node) startAgent() {
 		n.notices = append(n.notices, notice)
 	}, time.Now)
 	n.Pinner = &Pinner{
-		Grants: manager, Writer: cgroup.NewWriter(n.tree, nodetest.NewSystemd(nil)), Runtime: nodetest.CRI{Node: n.Node},
+		Grants: manager, Writer: cgroup.NewWriter(n.tree, n.units).WithPartitions(n.journal), Runtime: nodetest.CRI{Node: n.Node},
 		Files: NewFiles(n.dir), Root: n.Node.Root, Log: slog.New(slog.DiscardHandler), Changed: func() {},
 	}
 	n.must(n.SetRules(n.rules))

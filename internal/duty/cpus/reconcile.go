@@ -27,7 +27,9 @@ func (p *Pinner) Reconcile(ctx context.Context) (notes []string, err error) {
 	enforceCtx, cancel := context.WithTimeout(ctx, enforceTimeout)
 	defer cancel()
 	unenforced := p.Enforce(enforceCtx)
-	p.publish(p.Grants.View())
+	view := p.Grants.View()
+	p.publish(view)
+	p.noteKubelets(view)
 	if err := p.Files.Prune(p.Grants); err != nil {
 		p.Log.Warn("Could not remove the CPU files of ended pods", "err", err)
 	}
@@ -70,10 +72,14 @@ func (p *Pinner) correct(ctx context.Context, c grants.Correction) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, runtimeTimeout)
 	defer cancel()
+	p.noteOwn(c.Pod, c.Container.ID)
 	sets := &runtimeapi.LinuxContainerResources{CpusetCpus: c.Sets.CPUs.String(), CpusetMems: c.Sets.Mems.String()}
 	if err := p.Runtime.UpdateResources(ctx, c.Container.ID, sets); err != nil {
 		return err
 	}
+	updated := c.Container
+	updated.Resources = updated.Resources.Merge(workload.Resources{CPUs: c.Sets.CPUs, Mems: c.Sets.Mems})
+	p.noteSets(c.Pod, updated) // since no hook may have told of it
 	p.Grants.Corrected(c)
 	p.Changed() // the update has written the leaf, which may need the pool again
 	return nil

@@ -29,6 +29,7 @@ func (d *Duty) Report(status *report.Status) {
 		Reserved:       s.Reservation.CPUs,
 		ReservedSource: string(s.Reservation.Source),
 		Strict:         view.Rules.Mode != config.Off && view.Rules.Policy.Options.StrictReservation,
+		Partitions:     view.Rules.Partitions && view.Listed && d.pinner.Writer.CanPartition(),
 		Shared:         view.Pool,
 		Pods:           []report.Pod{},
 		Notes:          slices.Clone(o.notes),
@@ -66,6 +67,7 @@ func (d *Duty) Report(status *report.Status) {
 				c.Grant = placement.Grant{CPUs: held, Mems: c.Grant.Mems, Why: "granted by the kubelet's static policy"}
 			}
 			next := containerReport(c)
+			next.Partition, next.WhyNoPartition = d.partitionOf(view.Rules, pod, c)
 			if !next.Exclusive && c.ID != "" {
 				next.CPUs = cpus.Shared
 				next.Why = cmp.Or(next.Why, "shared pool") + d.whyShared(view.Rules, pod.Pod, c)

@@ -16,6 +16,7 @@ func rulesOf(s *settings.Snapshot) grants.Rules {
 		Machine: s.Machine, Possible: s.Possible, Policy: s.Policy,
 		KubeletPinsCPUs: s.KubeletPinsCPUs(), KubeletPinsMemory: s.KubeletPinsMemory(),
 		AllowMove: s.Config.AllowResizeMove, AllowGPUDisruption: s.Config.AllowGPUDisruption,
+		Partitions: s.Config.CPUPartitions, AllowIsolated: s.Config.AllowIsolatedCPUs,
 	}
 	if rules.KubeletPinsCPUs { // which may grant any CPU that it does not reserve itself
 		rules.Policy.Reserved = rules.Policy.Reserved.Intersection(kubeletReserved(s))

@@ -25,6 +25,10 @@ func (d *Duty) publish(o *outcome) {
 	if releases || s.Mode != config.Release && (s.Config.CPU.Enabled || view.Rules.WindDown) {
 		next.Health = health
 	}
+	next.Features[report.CPUPartitions] = d.partitionFeature(s, next.Features[report.ExclusiveCPUs])
+	if view.Listed {
+		next.Conditions = append(next.Conditions, layoutCondition(view))
+	}
 	if link != nil {
 		next.NRI = new(*link == nil)
 	}
