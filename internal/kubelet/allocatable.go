@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"maps"
 	"strconv"
 	"strings"
 
@@ -10,7 +11,18 @@ import (
 	"stowage.dev/stowage/cpuset"
 )
 
-var defaultHardEviction = map[string]string{"memory.available": "100Mi", "nodefs.available": "10%", "imagefs.available": "15%"}
+var defaultHardEviction = map[string]string{
+	"memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%", "imagefs.available": "15%", "imagefs.inodesFree": "5%",
+}
+
+// fillEvictionDefaults does what the kubelet does to its main file, before any drop-in.
+func (c *Config) fillEvictionDefaults() {
+	if c.EvictionHard == nil || c.MergeDefaultEvictionSettings {
+		given := c.EvictionHard
+		c.EvictionHard = maps.Clone(defaultHardEviction)
+		maps.Copy(c.EvictionHard, given)
+	}
+}
 
 // HardEviction returns the threshold in force for a signal such as memory.available, or "".
 func (c Config) HardEviction(signal string) string {

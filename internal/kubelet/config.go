@@ -101,6 +101,9 @@ func (k *Kubelet) readConfig() (Config, error) {
 		}
 	}
 	if k.ConfigDir != "" {
+		if k.ConfigFile != "" {
+			c.fillEvictionDefaults()
+		}
 		names, err := k.files.dropIns(k.ConfigDir)
 		if err != nil {
 			return c, err
@@ -115,6 +118,10 @@ func (k *Kubelet) readConfig() (Config, error) {
 			if c, err = k.patch(&c, name); err != nil {
 				return c, err
 			}
+		}
+		// Nothing is filled in after this, so a threshold that is missing now is off.
+		if c.MergeDefaultEvictionSettings = false; c.EvictionHard == nil && k.ConfigFile != "" {
+			c.EvictionHard = map[string]string{}
 		}
 	}
 	err = k.Flags.apply(&c)
