@@ -132,7 +132,8 @@ func (v *podCheck) publish(ctx context.Context, outcome outcome) {
 		Type: ConditionType, Status: outcome.status, Reason: outcome.reason, Message: outcome.message, ObservedGeneration: v.asked.spec.Generation,
 	}
 	was := conditionOf(v.asked.spec, ConditionType)
-	if was != nil && was.Status == next.Status && was.Reason == next.Reason && was.ObservedGeneration == next.ObservedGeneration {
+	// An API server before 1.34 drops the generation, so there a new one alone is no reason to write.
+	if was != nil && was.Status == next.Status && was.Reason == next.Reason && (was.ObservedGeneration == next.ObservedGeneration || was.ObservedGeneration == 0) {
 		return
 	}
 	if next.LastTransitionTime = metav1.Now(); was != nil && was.Status == next.Status {
