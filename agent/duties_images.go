@@ -29,7 +29,8 @@ func (a *agent) imageDuties(lister *workload.Lister) (*pulls.Duty, *images.Duty)
 			return a.pods.List(), live
 		},
 		PodsChanged: a.pods.Changed, Node: a.node.Get, Event: a.events.Node,
-		Ledger: filepath.Join(a.opts.StateDir, "images.json"), Metrics: a.metrics, Log: a.log,
+		Ledger: filepath.Join(a.opts.StateDir, "images.json"), WarmRecord: filepath.Join(a.opts.StateDir, "warm.json"),
+		Metrics: a.metrics, Log: a.log,
 	})
 	return pullsDuty, imagesDuty
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+	"google.golang.org/grpc/codes"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"google.golang.org/grpc/status"
 	"stowage.dev/stowage/imagegc"
 )
 
@@ -21,6 +24,8 @@ type ImageStore struct {
 	client   *Client
 	images   runtimeapi.ImageServiceClient
 	hostRoot string
+	// name is the runtime's, once it has answered.
+	name atomic.Pointer[string]
 
 	volumes   remembered // container ID to the images that it mounts
 	sandboxes remembered // sandbox ID to its image
@@ -42,9 +47,9 @@ func (s *ImageStore) Images(ctx context.Context) ([]imagegc.Image, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list images: %w", err)
 	}
-	images := make([]imagegc.Image, len(reply.GetImages()))
+	images, invents := make([]imagegc.Image, len(reply.GetImages())), s.inventsDigests(ctx)
 	for i, img := range reply.GetImages() {
-		images[i] = toImage(img)
+		images[i] = toImage(img, invents)
 	}
 	return images, nil
 }
@@ -57,11 +62,23 @@ func (s *ImageStore) Image(ctx context.Context, ref string) (imagegc.Image, bool
 	if err != nil {
 		return imagegc.Image{}, false, fmt.Errorf("look up image %s: %w", ref, err)
 	}
-	return toImage(reply.GetImage()), reply.GetImage() != nil, nil
+	return toImage(reply.GetImage(), s.inventsDigests(ctx)), reply.GetImage() != nil, nil
 }
 
-func toImage(img *runtimeapi.Image) imagegc.Image {
-	return imagegc.Image{ID: img.GetId(), Tags: img.GetRepoTags(), Digests: img.GetRepoDigests(), Size: img.GetSize(), Pinned: img.GetPinned()}
+// inventsDigests is true for CRI-O, and while the runtime has not said what it is.
+func (s *ImageStore) inventsDigests(ctx context.Context) bool {
+	if s.name.Load() == nil {
+		reply, err := s.client.runtime.Version(ctx, &runtimeapi.VersionRequest{})
+		if err != nil && status.Code(err) != codes.Unimplemented {
+			return true
+		}
+		s.name.Store(new(reply.GetRuntimeName()))
+	}
+	return *s.name.Load() == "cri-o"
+}
+
+func toImage(img *runtimeapi.Image, inventedDigests bool) imagegc.Image {
+	return imagegc.Image{ID: img.GetId(), Tags: img.GetRepoTags(), Digests: img.GetRepoDigests(), Size: img.GetSize(), Pinned: img.GetPinned(), InventedDigests: inventedDigests}
 }
 
 // Pull pulls an image and returns the runtime's reference to it. auth may be nil.

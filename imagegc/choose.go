@@ -14,6 +14,8 @@ type State struct {
 	// An image without an age counts as new, and stays.
 	Ages map[string]time.Duration
 	Disk Disk
+	// Resolved is the result of Resolve. It may be nil.
+	Resolved map[string][]string
 }
 
 // Decision is what happens to one image.
@@ -34,6 +36,7 @@ func Choose(p Policy, s State) ([]Decision, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.resolved = s.Resolved
 	decisions := r.classify(s)
 	r.estimateSpace(decisions, s.Disk)
 	return decisions, nil
@@ -108,7 +111,7 @@ func (r rules) judge(img Image, keys []string, age time.Duration, known bool) De
 
 func (r rules) listed(img Image, keys []string) (pattern, bool) {
 	for _, pat := range r.keep {
-		if pat.matches(img, keys) {
+		if r.matches(pat, img, keys) {
 			return pat, true
 		}
 	}

@@ -31,12 +31,15 @@ type Options struct {
 	// Without one, ages last as long as the Collector.
 	Ledger string
 	// Uses returns the uses that the runtime cannot know: pods that have not
-	// started, and pulls. It is called in each pass and before each removal.
+	// started, and pulls. It is called in each pass and before removals.
 	// Uses returned beside an error still count. It may be nil.
 	Uses func(context.Context) ([]Use, error)
 	// Quiet reports that the caller would know of a new container, and has seen none for some
 	// seconds. Watch then lists containers every 30 seconds, not every second. It may be nil.
 	Quiet func() bool
+	// Pulled reports whether an image with InventedDigests is known to be from a registry. It is
+	// called after Uses, and one true answer is remembered. It may be nil.
+	Pulled func(Image) bool
 	// Log may be nil.
 	Log *slog.Logger
 }

@@ -21,6 +21,9 @@ type Image struct {
 	Size uint64
 	// Pinned is the runtime's own request to keep the image.
 	Pinned bool
+	// InventedDigests is true where the runtime gives even an imported image digests, as CRI-O does.
+	// The image then counts as imported until Options.Pulled has said otherwise.
+	InventedDigests bool
 }
 
 // Use says that something needs an image now, or did a while ago.

@@ -25,6 +25,7 @@ type entry struct {
 	since    time.Duration // the clock at the last use or first sighting
 	stored   time.Duration // the age in the stored copy
 	lastUsed time.Time     // zero if never seen in use
+	pulled   bool          // known to be from a registry, under the names in keys
 }
 
 func newLedger() *ledger {
@@ -61,6 +62,7 @@ func (l *ledger) see(img Image) *entry {
 	}
 	if slices.ContainsFunc(keys, func(key string) bool { return !slices.Contains(e.keys, key) }) {
 		l.limitAge(e, 0)
+		e.pulled = false
 	}
 	e.keys = keys
 	return e
@@ -89,17 +91,18 @@ func (l *ledger) useOne(ref string, when time.Time, ago time.Duration) (found bo
 	return found
 }
 
-// firstUse finds a present use of the image id, also under a name that it has gained since sync.
-func (l *ledger) firstUse(id string, uses []Use) (Use, bool) {
-	for _, use := range uses {
-		if use.Ago > 0 {
-			continue
-		}
-		if slices.Contains(l.entries[id].keys, canonical(use.Image)) || slices.Contains(l.names.resolve(use.Image), id) {
-			return use, true
+// present indexes the uses that have not ended by image ID, and by name for one that an image has gained since sync.
+func (l *ledger) present(uses []Use) map[string]Use {
+	first := make(map[string]Use, len(uses))
+	for _, use := range slices.Backward(uses) {
+		if use.Ago <= 0 {
+			first[canonical(use.Image)] = use
+			for _, id := range l.names.resolve(use.Image) {
+				first[canonical(id)] = use
+			}
 		}
 	}
-	return Use{}, false
+	return first
 }
 
 func (l *ledger) limitAge(e *entry, age time.Duration) {

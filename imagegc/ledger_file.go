@@ -30,6 +30,7 @@ type storedImage struct {
 	Names     []string  `json:"names"`
 	AgeMillis int64     `json:"ageMillis"`
 	LastUsed  time.Time `json:"lastUsed,omitzero"`
+	Pulled    bool      `json:"pulled,omitempty"`
 }
 
 // openLedger always returns a usable ledger. With an error it is empty, and the
@@ -75,7 +76,7 @@ func decodeLedger(data []byte) (*ledger, error) {
 			return nil, fmt.Errorf("the age of %q is impossible", id)
 		}
 		age := time.Duration(img.AgeMillis) * time.Millisecond
-		l.entries[id] = &entry{keys: img.Names, since: -age, stored: age, lastUsed: img.LastUsed}
+		l.entries[id] = &entry{keys: img.Names, since: -age, stored: age, lastUsed: img.LastUsed, pulled: img.Pulled}
 		l.names.add(id, img.Names)
 	}
 	return l, nil
@@ -102,7 +103,7 @@ func (l *ledger) save(path string) error {
 func (l *ledger) write(path string) error {
 	images := make(map[string]storedImage, len(l.entries))
 	for id, e := range l.entries {
-		images[id] = storedImage{Names: e.keys, AgeMillis: (l.clock - e.since).Milliseconds(), LastUsed: e.lastUsed.UTC()}
+		images[id] = storedImage{Names: e.keys, AgeMillis: (l.clock - e.since).Milliseconds(), LastUsed: e.lastUsed.UTC(), Pulled: e.pulled}
 		// Until the outcome is known, either copy may be the one on disk.
 		e.stored = max(e.stored, l.clock-e.since)
 	}

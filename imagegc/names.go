@@ -77,7 +77,7 @@ func (img Image) looksImported() bool {
 			pulled = append(pulled, repo)
 		}
 	}
-	return len(pulled) == 0 || slices.ContainsFunc(img.Tags, func(tag string) bool {
+	return img.InventedDigests || len(pulled) == 0 || slices.ContainsFunc(img.Tags, func(tag string) bool {
 		return !slices.Contains(pulled, repository(tag))
 	})
 }

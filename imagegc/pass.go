@@ -44,6 +44,10 @@ func (c *Collector) Collect(ctx context.Context, p Policy) (Report, error) {
 		defer c.passing.Unlock()
 	}
 	state, err := c.observe(ctx)
+	if err == nil {
+		state.Resolved, err = Resolve(ctx, c.runtime, p, state.Images)
+		r.resolved = state.Resolved
+	}
 	if ctx.Err() == nil {
 		c.update(func(l *ledger) { l.blind = err != nil })
 	}
@@ -81,9 +85,26 @@ func (c *Collector) observe(ctx context.Context) (State, error) {
 	if s.Uses, err = c.uses(ctx); err != nil {
 		return s, err
 	}
+	for i := range s.Images {
+		if img := &s.Images[i]; img.InventedDigests {
+			img.InventedDigests = !c.pulled(*img)
+		}
+	}
 	c.update(func(l *ledger) { s.Ages = l.ages() })
 	s.Disk, err = c.measure(ctx)
 	return s, err
+}
+
+// pulled reports whether img is known to be from a registry, now or from before.
+func (c *Collector) pulled(img Image) (known bool) {
+	news := c.opts.Pulled != nil && c.opts.Pulled(img)
+	c.update(func(l *ledger) {
+		if e, ok := l.entries[img.ID]; ok {
+			e.pulled = e.pulled || news
+			known = e.pulled
+		}
+	})
+	return known
 }
 
 func (c *Collector) measure(ctx context.Context) (Disk, error) {
@@ -102,7 +123,7 @@ func (r rules) unmatched(images []Image) []string {
 			break
 		}
 		keys := img.keys()
-		left = slices.DeleteFunc(left, func(p pattern) bool { return p.matches(img, keys) })
+		left = slices.DeleteFunc(left, func(p pattern) bool { return r.matches(p, img, keys) })
 	}
 	var texts []string
 	for _, p := range left {

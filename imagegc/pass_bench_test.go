@@ -45,3 +45,35 @@ func BenchmarkCollect(b *testing.B) {
 	b.ReportMetric(large.Seconds()*1000/float64(b.N), "ms/10000-images")
 	b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
 }
+
+// BenchmarkSweep runs a pass that removes half of 500 images beside 250 containers, and one at ten times that size, in turn.
+func BenchmarkSweep(b *testing.B) {
+	pass := func(images int) time.Duration {
+		names := make([]string, images)
+		for i := range names {
+			names[i] = fmt.Sprintf("registry.example/team%d/app%d:v1", i%50, i)
+		}
+		n := newNode(names...)
+		for _, name := range names[images/2:] {
+			n.containers = append(n.containers, Use{Image: idOf(name), Reason: Container})
+		}
+		c := n.aged(b, names[:images/2]...)
+		runtime.GC()
+		start := time.Now()
+		if _, err := c.Collect(b.Context(), Policy{MaxAge: time.Hour}); err != nil || len(n.removed) != images/2 {
+			b.Fatalf("removed %d images: %v", len(n.removed), err)
+		}
+		return time.Since(start)
+	}
+	var small, large time.Duration
+	for b.Loop() {
+		for range 10 {
+			small += pass(500) / 10
+		}
+		large += pass(5000)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(small.Seconds()*1000/float64(b.N), "ms/500-images")
+	b.ReportMetric(large.Seconds()*1000/float64(b.N), "ms/5000-images")
+	b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
+}

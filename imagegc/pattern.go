@@ -14,6 +14,7 @@ type pattern struct {
 	text   string
 	reason Reason
 	key    string         // the canonical form of a plain reference
+	repo   string         // the full name of a repository whose every version is meant
 	idHead string         // set when the text could be an abbreviated ID
 	glob   *regexp.Regexp // nil for a plain reference
 }
@@ -26,7 +27,9 @@ func parsePattern(text string, reason Reason) (pattern, error) {
 		if _, err := reference.ParseAnyReference(text); err != nil {
 			return p, fmt.Errorf("%q is no image reference (%w); write it like nginx:1.27 or registry.example/team/*", text, err)
 		}
-		p.key = canonical(text)
+		if p.key = canonical(text); reason == KeepList && repository(text) == text && !isID(text) {
+			p.repo = repository(p.key)
+		}
 		if head := strings.TrimPrefix(text, "sha256:"); len(head) >= shortestID && isHex(head) {
 			p.idHead = head
 		}
@@ -45,6 +48,10 @@ func parsePattern(text string, reason Reason) (pattern, error) {
 
 // matches takes keys from img.keys, to parse each name only once.
 func (p pattern) matches(img Image, keys []string) bool {
+	inRepo := func(name string) bool { return repository(name) == p.repo }
+	if p.repo != "" && (slices.ContainsFunc(keys, inRepo) || slices.ContainsFunc(img.Digests, inRepo)) {
+		return true
+	}
 	if p.glob == nil {
 		return slices.Contains(keys, p.key) || p.idHead != "" && strings.HasPrefix(keys[0], p.idHead)
 	}

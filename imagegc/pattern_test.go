@@ -13,7 +13,7 @@ func TestPatternMatches(t *testing.T) {
 		{"nginx", nginx, true},
 		{"docker.io/library/nginx:latest", nginx, true},
 		{"index.docker.io/nginx", nginx, true},
-		{"nginx", old, false},
+		{"nginx", old, true},
 		{"nginx", pulled("quay.io/nginx"), false},
 		{"nginx@" + digestOf("nginx"), nginx, true},
 		{"nginx:other@" + digestOf("nginx"), nginx, true},

@@ -18,6 +18,7 @@ type Policy struct {
 	// A HighPercent of 0 or 100 turns that off.
 	HighPercent, LowPercent int
 	// Keep lists references, image IDs and patterns that are never removed.
+	// A name without a tag keeps every version.
 	// In a pattern, * stands for any text, slashes included, and ? for one character.
 	Keep []string
 	// Warm lists references that are never removed, and that the caller pulls when missing.
@@ -38,6 +39,8 @@ func (p Policy) Validate() error {
 type rules struct {
 	Policy
 	keep []pattern
+	// resolved is State.Resolved.
+	resolved map[string][]string
 }
 
 func (p Policy) compile() (rules, error) {

@@ -9,6 +9,7 @@ import (
 // report, so the space that they free spares younger ones.
 func (c *Collector) sweep(ctx context.Context, r rules, report *Report) error {
 	full := r.aboveHigh(report.Disk)
+	var listed useListing
 	for i := range report.Images {
 		o := &report.Images[i]
 		full = full && r.aboveLow(report.Disk)
@@ -18,7 +19,7 @@ func (c *Collector) sweep(ctx context.Context, r rules, report *Report) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := c.recheck(ctx, r, o, full); err != nil {
+		if err := c.recheck(ctx, r, o, full, &listed); err != nil {
 			return err
 		}
 		if !o.Remove {
@@ -39,9 +40,32 @@ func (c *Collector) sweep(ctx context.Context, r rules, report *Report) error {
 	return nil
 }
 
+// quickListing is the time within which a listing is simply made again for each removal.
+const quickListing = 200 * time.Microsecond
+
+// useListing is the present uses, as the ledger indexes them.
+type useListing struct {
+	present map[string]Use
+	ended   time.Time
+	took    time.Duration
+}
+
+// refresh lists the uses again, unless that would take longer than the time since the last listing. A listing is
+// out of date by its own length anyway, so this at most doubles that, and listings take at most half of a sweep.
+func (c *Collector) refresh(ctx context.Context, listed *useListing) error {
+	if listed.took > quickListing && time.Since(listed.ended) < listed.took {
+		return nil
+	}
+	began := time.Now()
+	uses, err := c.uses(ctx)
+	c.update(func(l *ledger) { listed.present = l.present(uses) })
+	listed.ended, listed.took = time.Now(), time.Since(began)
+	return err
+}
+
 // recheck decides o again from fresh listings: the runtime removes an image
 // even if it is pinned or in use, and earlier removals took time.
-func (c *Collector) recheck(ctx context.Context, r rules, o *Outcome, full bool) error {
+func (c *Collector) recheck(ctx context.Context, r rules, o *Outcome, full bool, listed *useListing) error {
 	img, found, err := c.runtime.Image(ctx, o.Image.ID)
 	if err != nil {
 		return err
@@ -51,18 +75,21 @@ func (c *Collector) recheck(ctx context.Context, r rules, o *Outcome, full bool)
 		c.update(func(l *ledger) { l.forget(o.Image.ID) })
 		return nil
 	}
-	uses, err := c.uses(ctx)
-	if err != nil {
+	if err := c.refresh(ctx, listed); err != nil {
 		return err
 	}
 	var used bool
 	c.update(func(l *ledger) {
 		e := l.see(img)
 		age := l.clock - e.since
+		img.InventedDigests = img.InventedDigests && !e.pulled
 		used = age < o.Age
 		o.Decision, o.LastUsed = r.judge(img, e.keys, age, true), e.lastUsed
-		if use, ok := l.firstUse(img.ID, uses); ok {
-			o.Decision = inUse(img, use)
+		for _, key := range e.keys {
+			if use, ok := listed.present[key]; ok {
+				o.Decision = inUse(img, use)
+				break
+			}
 		}
 	})
 	// An image used since the pass began is no longer the least recently used.

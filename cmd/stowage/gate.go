@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -28,8 +29,8 @@ func newGateCommand() *cobra.Command {
 }
 
 type gateServeFlags struct {
-	config, configDir, listen, upstream string
-	followKubelet                       bool
+	config, configDir, listen, upstream, stateDir string
+	followKubelet                                 bool
 }
 
 func newGateServeCommand() *cobra.Command {
@@ -38,7 +39,7 @@ func newGateServeCommand() *cobra.Command {
 		Use:   "serve --config FILE",
 		Short: "Serve the CRI image service in front of the runtime's",
 		Long: "Serve the CRI image service in front of the runtime's. It needs no agent and no API server.\n" +
-			"Changes to the file apply at once. While it has never been readable, pulls pass without limits.",
+			"A tighter limit in the file applies at once, and a looser one after 5 s. While the file has never been\nreadable, the kubelet's own limits hold.",
 		Example: "  stowage gate serve --config /etc/stowage/config.yaml --upstream /run/containerd/containerd.sock",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -49,6 +50,7 @@ func newGateServeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&flags.configDir, "config-dir", "", "`DIR` of *.conf drop-ins")
 	cmd.Flags().StringVar(&flags.listen, "listen", gateapi.DefaultSocket, "`SOCKET` to serve on, unless systemd passes one")
 	cmd.Flags().StringVar(&flags.upstream, "upstream", "", "`SOCKET` of the runtime (default: the kubelet's runtime, else containerd's)")
+	cmd.Flags().StringVar(&flags.stateDir, "state-dir", "", "`DIR` that keeps the last good limits, the pins and the hidden images across restarts")
 	cmd.Flags().BoolVar(&flags.followKubelet, "follow-kubelet", false, "leave --upstream for the runtime that a connecting kubelet is set up for (implied without --upstream)")
 	_ = cmd.MarkFlagRequired("config") // fails only for an unknown flag
 	return cmd
@@ -73,7 +75,11 @@ func serveGate(ctx context.Context, flags gateServeFlags, log *slog.Logger) erro
 		}
 	}
 	defer time.AfterFunc(provenAfter, proven).Stop()
-	options := gate.Options{Upstream: flags.upstream, Version: version, Log: log, Proven: proven}
+	// The unit names no folder, since it may have to start an older binary.
+	if os.Getenv(install.StartsVariable) != "" {
+		flags.stateDir = cmp.Or(flags.stateDir, filepath.Dir(flags.config))
+	}
+	options := gate.Options{StateDir: flags.stateDir, Upstream: flags.upstream, Version: version, Log: log, Proven: proven}
 	if flags.followKubelet {
 		options.KubeletUpstream = func() string {
 			if k := node(); k != nil {

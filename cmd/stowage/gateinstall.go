@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/cri"
 	"stowage.dev/stowage/internal/gate/install"
+	"stowage.dev/stowage/internal/imageuse"
 	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/kubelet/restart"
@@ -95,7 +96,22 @@ func thisHost(cmd *cobra.Command) *install.Host {
 			defer func() { _ = runtime.Close() }()
 			return workload.HookedGPUs(ctx, runtime, os.DirFS("/"))
 		},
+		RemoveImage: removeUnusedImage,
 	}, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+}
+
+func removeUnusedImage(ctx context.Context, socket, ref string) error {
+	runtime, err := cri.Dial(socket)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = runtime.Close() }()
+	store := runtime.ImageStore("/")
+	img, present, err := store.Image(ctx, ref)
+	if present {
+		_, err = imageuse.RemoveUnused(ctx, store, img)
+	}
+	return err
 }
 
 func changeGate(cmd *cobra.Command, options install.Options, change func(*install.Host, context.Context, install.Options) (install.Outcome, error)) error {

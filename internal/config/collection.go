@@ -1,9 +1,12 @@
 package config
 
 import (
+	"encoding/json"
 	"fmt"
+	"reflect"
 
 	"stowage.dev/stowage/imagegc"
+	"stowage.dev/stowage/internal/config/document"
 )
 
 // Collection holds the settings of image garbage collection.
@@ -15,12 +18,49 @@ type Collection struct {
 	ImageGCHighThresholdPercent int      `json:"imageGCHighThresholdPercent" default:"85" off:"100" min:"0" max:"100" config:"kubelet"`
 	ImageGCLowThresholdPercent  int      `json:"imageGCLowThresholdPercent" default:"80" min:"0" max:"100" config:"kubelet,zeroacts"`
 
-	ImageGCDryRun        bool     `json:"imageGCDryRun"`
-	RemoveImportedImages bool     `json:"removeImportedImages"`
-	KeepImages           []string `json:"keepImages" default:"[]"`
-	KeepWarmImages       []string `json:"keepWarmImages" default:"[]"`
+	// SetsThresholds is false where both thresholds are the kubelet's or the defaults.
+	SetsThresholds bool `json:"-"`
+
+	ImageGCDryRun        bool        `json:"imageGCDryRun"`
+	RemoveImportedImages bool        `json:"removeImportedImages"`
+	KeepImages           []string    `json:"keepImages" default:"[]"`
+	KeepWarmImages       []WarmImage `json:"keepWarmImages" default:"[]"`
 	// KeepWarmSecretFile defaults to where the chart mounts images.pullSecret.
 	KeepWarmSecretFile string `json:"keepWarmSecretFile" default:"/var/run/secrets/stowage.dev/pull/.dockerconfigjson" config:"passive"`
+}
+
+// WarmImage is an entry of keepWarmImages. It is written as the reference alone unless it is shared.
+type WarmImage struct {
+	Image string `json:"image" config:"required"`
+	// Shared lets every pod on the node run it, with or without credentials.
+	Shared bool `json:"shared"`
+}
+
+func (w *WarmImage) decodeNode(d *decoder, n *document.Node, path string) {
+	if n.Kind == document.Map {
+		d.structure(n, reflect.ValueOf(w).Elem(), path)
+	} else {
+		d.decode(n, reflect.ValueOf(&w.Image).Elem(), path, field{})
+	}
+}
+
+// MarshalJSON implements json.Marshaler.
+func (w WarmImage) MarshalJSON() ([]byte, error) {
+	type plain WarmImage
+	if w.Shared {
+		return json.Marshal(plain(w))
+	}
+	return json.Marshal(w.Image)
+}
+
+// WarmImages returns the references in keepWarmImages, or only those that are shared.
+func (c Collection) WarmImages(onlyShared bool) (images []string) {
+	for _, entry := range c.KeepWarmImages {
+		if entry.Shared || !onlyShared {
+			images = append(images, entry.Image)
+		}
+	}
+	return images
 }
 
 // ImagePolicy returns what the collector is to do. It removes nothing unless
@@ -33,7 +73,7 @@ func (s Settings) ImagePolicy() imagegc.Policy {
 	return imagegc.Policy{
 		MaxAge: c.ImageMaximumGCAge.Duration, MinAge: c.ImageMinimumGCAge.Duration,
 		HighPercent: c.ImageGCHighThresholdPercent, LowPercent: c.ImageGCLowThresholdPercent,
-		Keep: c.KeepImages, Warm: c.KeepWarmImages,
+		Keep: c.KeepImages, Warm: c.WarmImages(false),
 		RemoveImported: c.RemoveImportedImages,
 		DryRun:         c.ImageGCDryRun || s.Mode != Enforce,
 	}
@@ -46,7 +86,8 @@ func (c *Collection) finish(r *resolver, set bool) {
 			r.refuse([]string{fmt.Sprintf("keepImages[%d]", i)}, "%v", err)
 		}
 	}
-	for i, text := range c.KeepWarmImages {
+	c.SetsThresholds = r.isSet("imageGCHighThresholdPercent") || r.isSet("imageGCLowThresholdPercent")
+	for i, text := range c.WarmImages(false) {
 		if err := (imagegc.Policy{Warm: []string{text}}).Validate(); err != nil {
 			r.refuse([]string{fmt.Sprintf("keepWarmImages[%d]", i)}, "%v", err)
 		}

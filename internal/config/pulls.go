@@ -1,6 +1,12 @@
 package config
 
-import "regexp"
+import (
+	"maps"
+	"regexp"
+	"slices"
+
+	gateapi "stowage.dev/stowage/internal/gate/api"
+)
 
 // Pulls holds the limits of the pull gate.
 type Pulls struct {
@@ -35,14 +41,19 @@ func (p Pulls) Parallel() int {
 
 func (p *Pulls) finish(r *resolver, set bool) {
 	p.Enabled = set && r.acts(DutyImages)
-	for host := range p.MaxParallelImagePullsByRegistry {
-		at := []string{"maxParallelImagePullsByRegistry." + host}
-		switch {
-		case host == "index.docker.io" || host == "registry-1.docker.io":
-			r.refuse(at, "Docker Hub's images are named after docker.io; write that")
+	written := p.MaxParallelImagePullsByRegistry
+	if written != nil {
+		p.MaxParallelImagePullsByRegistry = map[string]int{}
+	}
+	for _, host := range slices.Sorted(maps.Keys(written)) {
+		at, registry := []string{"maxParallelImagePullsByRegistry." + host}, gateapi.Registry(host)
+		switch other, twice := p.MaxParallelImagePullsByRegistry[registry]; {
 		case !registryHost.MatchString(host):
 			r.refuse(at, "%.60q is not a registry; write the lower-case host that image names begin with, such as docker.io or registry.example:5000", host)
+		case twice && other != written[host]:
+			r.refuse(at, "Docker Hub's hosts share one limit, and another of them has %d; keep only docker.io", other)
 		}
+		p.MaxParallelImagePullsByRegistry[registry] = written[host]
 	}
 	const serial, parallel = "serializeImagePulls", "maxParallelImagePulls"
 	// The two fields say one thing, so the one in the file overrules the kubelet's other.

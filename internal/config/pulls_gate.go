@@ -17,3 +17,12 @@ func (p Pulls) NeedGate(k *kubelet.Kubelet) bool {
 	return p.Parallel() != parallel || p.RegistryPullQPS != own.RegistryPullQPS || p.RegistryPullQPS > 0 && p.RegistryBurst != own.RegistryBurst ||
 		limitsRegistry || p.CriticalImagePullSlot || p.ImagePullSlotTimeout.Duration > 0 && p.ImagePullSlotTimeout != defaults.ImagePullSlotTimeout
 }
+
+// KeepsNeedGate reports whether only the gate can keep listed images from the collector of k, which may be nil,
+// or a warm image from pods that lack credentials. hasLogins says whether keepWarmSecretFile exists.
+func (c Collection) KeepsNeedGate(k *kubelet.Kubelet, hasLogins bool) bool {
+	if !c.Enabled || c.ImageGCDryRun || len(c.KeepImages)+len(c.KeepWarmImages) == 0 {
+		return false
+	}
+	return k == nil || k.Config.CollectsImages() || hasLogins && len(c.WarmImages(true)) < len(c.KeepWarmImages)
+}

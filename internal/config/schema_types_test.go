@@ -79,6 +79,10 @@ func syntaxSchema(typ reflect.Type) *schema {
 	case reflect.TypeFor[Duration]():
 		// The only number that needs no unit is 0.
 		return &schema{Type: words{"string", "integer"}, Pattern: durationPattern, Minimum: "0", Maximum: "0"}
+	case reflect.TypeFor[WarmImage]():
+		entry := objectOf(map[string]*schema{"image": {Type: words{"string"}}, "shared": {Type: words{"boolean"}}})
+		entry.Required = []string{"image"}
+		return &schema{AnyOf: []*schema{{Type: words{"string"}}, entry}}
 	case reflect.TypeFor[Bytes]():
 		return &schema{Type: words{"string", "integer"}, Pattern: bytesPattern, Minimum: "0"}
 	case reflect.TypeFor[CPUList]():

@@ -35,6 +35,11 @@ func (g *Gate) control(method string, stream grpc.ServerStream) error {
 		if err = json.Unmarshal(request, &pods); err == nil {
 			g.queue.SetPods(pods)
 		}
+	case gateapi.MethodHide:
+		var change gateapi.Hide
+		if err = json.Unmarshal(request, &change); err == nil {
+			err = g.hidden.change(change)
+		}
 	case gateapi.MethodKeep:
 		var keep gateapi.Keep
 		if err = json.Unmarshal(request, &keep); err == nil {
@@ -59,10 +64,16 @@ func (g *Gate) status(wanted gateapi.StatusRequest) gateapi.Status {
 		Kubelet:    g.kubelet.latest(),
 		Pulls:      g.queue.Pulls(),
 		Kept:       len(g.pins.current()),
+		CanHide:    g.hidden.dir != "",
+		Hidden:     g.hidden.list(),
 		Totals:     g.queue.Totals(),
 	}
 	if wanted.Asked {
 		s.Asked = g.asked.list()
+		for _, image := range g.pulled.list() {
+			image.Pulled = true
+			s.Asked = append(s.Asked, image)
+		}
 	}
 	if message := g.settingsError.Load(); message != nil {
 		s.SettingsError = *message

@@ -5,6 +5,7 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -33,22 +34,25 @@ type Options struct {
 	// KubeletUpstream, if set, is asked whenever a kubelet connects, and returns the image service
 	// that the kubelet would use without the gate, or "". A socket that exists replaces Upstream.
 	KubeletUpstream func() string
-	Version         string
-	Log             *slog.Logger
+	// StateDir keeps the last good limits, the pins and the hidden images across restarts. It may be empty.
+	StateDir string
+	Version  string
+	Log      *slog.Logger
 	// Proven is called once, when the gate has answered its first call.
 	Proven func()
 }
 
 // Gate is the proxy. It limits nothing until it is given limits.
 type Gate struct {
-	options  Options
-	started  time.Time
-	upstream atomic.Pointer[upstream]
-	queue    *queue.Queue[reply]
-	pins     pins
-	asked    askedLog
-	kubelet  kubeletLog
-	proven   sync.Once
+	options       Options
+	started       time.Time
+	upstream      atomic.Pointer[upstream]
+	queue         *queue.Queue[reply]
+	pins          pins
+	hidden        hidden
+	asked, pulled askedLog
+	kubelet       kubeletLog
+	proven        sync.Once
 
 	settingsError atomic.Pointer[string]
 }
@@ -67,6 +71,12 @@ func New(options Options) (*Gate, error) {
 		pins:    pins{measure: measureDisk},
 	}
 	g.upstream.Store(first)
+	g.queue.Progress = func(ctx context.Context, length time.Duration) queue.Progress {
+		return g.upstream.Load().progress(ctx, length)
+	}
+	if err := errors.Join(g.hidden.open(options.StateDir), g.pins.open(options.StateDir)); err != nil {
+		options.Log.Error("some of the gate's state is lost", "error", err)
+	}
 	return g, nil
 }
 

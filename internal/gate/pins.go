@@ -23,6 +23,7 @@ const pinnedField = "\x40\x01"
 // pins shows the agent's kept images as pinned, so that the kubelet's collector spares them.
 type pins struct {
 	lease   atomic.Pointer[pinLease]
+	dir     string
 	measure func(mountpoint string) (diskUsage, error)
 }
 
@@ -36,11 +37,34 @@ type pinLease struct {
 // diskUsage is in percent.
 type diskUsage struct{ bytes, inodes float64 }
 
+// storedPins lets a gate that restarts show the pins from its first answer.
+type storedPins struct {
+	gateapi.Keep
+	Granted    time.Time `json:"granted"`
+	Mountpoint string    `json:"mountpoint"`
+}
+
+func (p *pins) open(dir string) error {
+	p.dir = dir
+	last, err := load[storedPins](dir, pinsFile)
+	if last != nil && last.Granted.Before(time.Now()) {
+		p.hold(*last)
+	}
+	return err
+}
+
 func (p *pins) set(keep gateapi.Keep, mountpoint string) {
+	next, was := storedPins{keep, time.Now(), mountpoint}, p.lease.Load()
+	if p.hold(next); len(keep.IDs) > 0 || was != nil && len(was.ids) > 0 {
+		_ = save(p.dir, pinsFile, next) // without it the agent renews them within seconds
+	}
+}
+
+func (p *pins) hold(keep storedPins) {
 	lease := &pinLease{
 		ids:        make(map[string]bool, len(keep.IDs)),
-		expires:    time.Now().Add(min(keep.Lease, gateapi.MaxLease)),
-		mountpoint: mountpoint,
+		expires:    keep.Granted.Add(min(keep.Lease, gateapi.MaxLease)),
+		mountpoint: keep.Mountpoint,
 		maxUsage:   float64(cmp.Or(keep.MaxUsagePercent, defaultMaxUsage)),
 	}
 	for _, id := range keep.IDs {

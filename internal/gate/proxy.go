@@ -17,7 +17,7 @@ func (g *Gate) handle(_ any, stream grpc.ServerStream) error {
 	method, _ := grpc.MethodFromServerStream(stream)
 	var err error
 	switch method {
-	case gateapi.MethodStatus, gateapi.MethodSetPods, gateapi.MethodKeep:
+	case gateapi.MethodStatus, gateapi.MethodSetPods, gateapi.MethodKeep, gateapi.MethodHide:
 		err = g.control(method, stream)
 	case runtimeapi.ImageService_PullImage_FullMethodName:
 		err = g.pull(stream)
@@ -70,7 +70,11 @@ func (g *Gate) forwardUnary(method string, stream grpc.ServerStream) error {
 		g.asked.note(string(firstField(firstField(request)))) // image.image
 	}
 	r, err := g.invoke(withCallerMetadata(stream.Context(), stream), method, request)
-	if err == nil && method != runtimeapi.ImageService_ImageFsInfo_FullMethodName {
+	switch {
+	case err != nil || method == runtimeapi.ImageService_ImageFsInfo_FullMethodName:
+	case method == runtimeapi.ImageService_ImageStatus_FullMethodName && len(g.hidden.covering(r.message)) > 0:
+		r.message = []byte{}
+	default:
 		r.message = g.pins.mark(r.message)
 	}
 	return r.send(stream, err)

@@ -31,8 +31,8 @@ func (g *Gate) pull(stream grpc.ServerStream) error {
 	}
 	request := queue.NewRequest(&decoded)
 	request.Background = len(metadata.ValueFromIncomingContext(ctx, gateapi.BackgroundHeader)) > 0
-	// CRI-O checks signatures by a policy for each namespace, which a shared pull would skip.
-	if g.upstream.Load().runtimeName(ctx) == "cri-o" {
+	// CRI-O checks signatures by a policy for each namespace, which a shared pull would skip. Only containerd is known not to.
+	if g.upstream.Load().runtimeName(ctx) != containerd {
 		request = request.WithinNamespace()
 	}
 	image := request.Image()
@@ -48,8 +48,16 @@ func (g *Gate) pull(stream grpc.ServerStream) error {
 			"waited", started.Sub(queued).Round(time.Millisecond), "took", time.Since(started).Round(time.Millisecond))
 		return r, err
 	})
-	if errors.Is(err, queue.ErrPodDeleted) {
+	switch {
+	case errors.Is(err, queue.ErrPodDeleted):
 		return status.Error(codes.Canceled, err.Error())
+	case errors.Is(err, queue.ErrFull):
+		return status.Error(codes.ResourceExhausted, err.Error())
+	case err == nil:
+		pulled := string(firstField(r.message))
+		if g.pulled.note(pulled); !request.Background {
+			g.reveal(ctx, pulled)
+		}
 	}
 	return r.send(stream, err)
 }

@@ -59,14 +59,16 @@ func TestSharedPullOutlivesItsFirstCaller(t *testing.T) {
 	}
 }
 
-func TestCRIOPullsMergeOnlyWithinANamespace(t *testing.T) {
-	r := newRig(t)
-	r.startRuntime(t, "cri-o")
-	for _, pod := range []string{"p", "q", "p"} {
-		r.pull(t.Context(), t, pullRequest("a", pod))
-	}
-	if got := must(r.client.Status(t.Context())).Pulls; len(got) != 2 {
-		t.Errorf("pulls = %+v", got)
+func TestPullsMergeAcrossNamespacesOnlyOnContainerd(t *testing.T) {
+	for name, want := range map[string]int{"containerd": 1, "cri-o": 2, "": 2, "another": 2} {
+		r := newRig(t)
+		r.startRuntime(t, name)
+		for _, pod := range []string{"p", "q", "p"} {
+			r.pull(t.Context(), t, pullRequest("a", pod))
+		}
+		if got := must(r.client.Status(t.Context())).Pulls; len(got) != want {
+			t.Errorf("on %q, pulls = %+v", name, got)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"bytes"
 	"context"
 	"os"
 	"sync/atomic"
@@ -9,10 +10,13 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	gateapi "stowage.dev/stowage/internal/gate/api"
+	"stowage.dev/stowage/internal/gate/queue"
+	"stowage.dev/stowage/internal/notify"
 )
 
 // reconnectWait bounds how long a call waits to learn whether the runtime is back.
@@ -74,4 +78,28 @@ func (g *Gate) followKubelet(own string) {
 	}
 	g.options.Log.Info("following the kubelet to its image service", "upstream", socket)
 	_ = g.upstream.Swap(next).conn.Close() // fails only when closed already
+}
+
+const containerd = "containerd"
+
+// listDownloads is containerd's call for the layers that are being written, each with its size so far.
+const listDownloads = "/containerd.services.content.v1.Content/ListStatuses"
+
+// progress compares containerd's downloads at two times. The CRI itself shows none.
+func (u *upstream) progress(ctx context.Context, length time.Duration) queue.Progress {
+	var lists [2][]byte
+	for i := range lists {
+		if i > 0 && !notify.Sleep(ctx, length) {
+			return queue.NotShown
+		}
+		limited, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, "containerd-namespace", "k8s.io"), time.Minute)
+		err := u.ready(ctx).Invoke(limited, listDownloads, new([]byte), &lists[i], grpc.ForceCodecV2(gateapi.RawCodec{}))
+		if cancel(); err != nil {
+			return queue.NotShown
+		}
+	}
+	if bytes.Equal(lists[0], lists[1]) {
+		return queue.Stalled
+	}
+	return queue.Downloading
 }

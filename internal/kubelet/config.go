@@ -53,6 +53,11 @@ type Config struct {
 	ImageGCLowThresholdPercent  int      `json:"imageGCLowThresholdPercent"`
 }
 
+// CollectsImages reports whether the kubelet's own collector runs.
+func (c Config) CollectsImages() bool {
+	return c.ImageGCHighThresholdPercent < 100 || c.ImageMaximumGCAge.Duration > 0
+}
+
 // MemoryReservation is one entry of reservedMemory.
 type MemoryReservation struct {
 	NUMANode int                 `json:"numaNode"`

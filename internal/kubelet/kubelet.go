@@ -4,10 +4,12 @@ package kubelet
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -99,3 +101,11 @@ func (k *Kubelet) read(workDir string) (*Kubelet, error) {
 
 // ReadFile reads a file of up to 4 MiB at the path by which the kubelet knows it.
 func (k *Kubelet) ReadFile(name string) ([]byte, error) { return k.files.readFile(name) }
+
+// HasPulled reports whether the kubelet has a record of pulling the image that one of refs names. It keeps those from 1.35.
+func (k *Kubelet) HasPulled(refs ...string) bool {
+	return slices.ContainsFunc(refs, func(ref string) bool {
+		_, err := k.ReadFile(fmt.Sprintf("%s/image_manager/pulled/sha256-%x", k.RootDir, sha256.Sum256([]byte(ref))))
+		return err == nil
+	})
+}

@@ -12,6 +12,8 @@ const (
 	ExcessAllocatableCondition = Prefix + "excess-allocatable"
 	// RuntimeLayoutCondition is false while a runtime's use of cgroups keeps a container from its grant.
 	RuntimeLayoutCondition = Prefix + "runtime-layout"
+	// ImagesKeptCondition is true while the kubelet spares the images that the settings keep.
+	ImagesKeptCondition = Prefix + "images-kept"
 	// VolumeCountsCondition has each CSI driver's count in its message.
 	VolumeCountsCondition = Prefix + "volume-counts"
 	// DeclaredCondition says whether status.declaredFeatures holds the features, and why.

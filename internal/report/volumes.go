@@ -64,7 +64,7 @@ func (s VolumeState) Problem() string {
 	return map[VolumeState]string{
 		VolumeDriverFailing:   "the driver does not answer NodeGetInfo, so the last count stays",
 		VolumeHardwareUnknown: "the hardware cannot be counted, so the last count stays",
-		VolumeSlotsIgnored:    "the kubelet refreshes this count and would undo attachSlots; remove nodeAllocatableUpdatePeriodSeconds from the CSIDriver",
+		VolumeSlotsIgnored:    "the driver counts more volumes than attachSlots leaves, and the kubelet would undo a correction; remove nodeAllocatableUpdatePeriodSeconds from the CSIDriver",
 		VolumeRefused:         "the API server refuses to change the count; stowage status has its answer. Before 1.35 it needs the feature gate MutableCSINodeAllocatableCount",
 		VolumeContested:       "another writer keeps changing the count, so the agent leaves it alone",
 	}[s]

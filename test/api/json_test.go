@@ -54,6 +54,9 @@ func fieldsOf(at string, of types.Type) (fields []string) {
 		return []string{at + " string"}
 	}
 	if methods.Lookup(nil, "MarshalJSON") != nil {
+		if strings.HasSuffix(at, ".keepWarmImages[]") {
+			return []string{at + " string"} // for every entry that a release accepts; a test of the configuration holds that
+		}
 		return []string{at + " custom"}
 	}
 	switch of := of.Underlying().(type) {

@@ -71,7 +71,7 @@ func TestExamine(t *testing.T) {
 		"kept images":        {func(n *node) { n.config = "keepImages: [a.example/b]" }, "image-collector=warning", "does not spare"},
 		"an eager kubelet":   {func(n *node) { n.config, n.kubelet = "imageMaximumGCAge: 2h", "imageMaximumGCAge: 1h" }, "image-collector=warning", "unused for 1h0m0s, which is sooner"},
 		"its collector off":  {func(n *node) { n.config, n.kubelet = "keepImages: [a.example/b]", "imageGCHighThresholdPercent: 100" }, "", "collector is off"},
-		"limits and no gate": {func(n *node) { n.config = limits }, "gate=warning", "pullGate.install=true"},
+		"limits and no gate": {func(n *node) { n.config = limits }, "gate=warning", "pullGate.install=auto"},
 		"no room for a gate": {func(n *node) { n.config = limits; delete(n.files, "run/systemd/system/x") }, "gate=failed no", "does not run systemd"},
 		"a lost gate":        {func(n *node) { n.kubelet = "imageServiceEndpoint: unix:///run/stowage/gate.sock" }, "gate=failed no", "will not start again"},
 		"a bypassed gate":    {func(n *node) { n.gate = true }, "gate=warning", "gate 1.0 runs, but the kubelet does not call it"},

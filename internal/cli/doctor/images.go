@@ -29,7 +29,7 @@ func (e *exam) checkCollector(context.Context) Check {
 	case !own.Enabled:
 		return ok("%s", does)
 	case len(own.KeepImages)+len(own.KeepWarmImages) > 0 && !e.kubeletOnGate():
-		return warning("%s, and without the pull gate it does not spare those that Stowage keeps", does).fix("set the chart value pullGate.install=true, or %s", switchOff)
+		return warning("%s, and without the pull gate it does not spare those that Stowage keeps", does).fix("set the chart value pullGate.install=auto, or %s", switchOff)
 	case high < own.ImageGCHighThresholdPercent, age > 0 && (own.ImageMaximumGCAge.Duration == 0 || age < own.ImageMaximumGCAge.Duration):
 		return warning("%s, which is sooner than Stowage would", does).fix(switchOff)
 	}
@@ -76,7 +76,7 @@ func (e *exam) withoutGate() Check {
 	case obstacle != nil:
 		return warning("pull limits would need the gate, which cannot be installed: %v", obstacle).fix("remove that obstacle, or %s", instead)
 	case wanted:
-		return warning("the pull limits do not hold until the gate is installed").fix("set the chart value pullGate.install=true, which restarts the kubelet once")
+		return warning("the pull limits do not hold until the gate is installed").fix("set the chart value pullGate.install=auto, which restarts the kubelet once")
 	}
 	return ok("not installed; this node can hold it, and only pull limits need it")
 }

@@ -43,7 +43,7 @@ func (d *Duty) collect(ctx context.Context) {
 			pause(ctx, forever, changed, nil)
 			continue
 		}
-		policy := snapshot.Settings.ImagePolicy()
+		policy := d.policy(snapshot)
 		early := snapshot.KubeletUnknown && time.Since(began) < kubeletWait
 		if early {
 			// Its thresholds and minimum age may be gentler than the defaults that stand in for them.

@@ -5,6 +5,8 @@ package images
 import (
 	"context"
 	"log/slog"
+	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,6 +34,7 @@ type Gate interface {
 	Status(context.Context) (gateapi.Status, error)
 	StatusWithAsked(context.Context) (gateapi.Status, error)
 	Keep(context.Context, gateapi.Keep) error
+	Hide(context.Context, gateapi.Hide) error
 	PrePull(context.Context, *runtimeapi.PullImageRequest) (string, error)
 }
 
@@ -43,6 +46,8 @@ type Snapshot struct {
 	Kubelet  kubelet.Config
 	// KubeletUnknown means that Kubelet, and each setting taken from it, is only the default.
 	KubeletUnknown bool
+	// KubeletPulled is kubelet.Kubelet.HasPulled, or nil.
+	KubeletPulled func(refs ...string) bool
 }
 
 // SnapshotsOf returns a function for Deps.Snapshot.
@@ -52,10 +57,14 @@ func SnapshotsOf(store *settings.Store) func() (Snapshot, <-chan struct{}) {
 		snapshot := Snapshot{Generation: s.Generation, Settings: s.Config, Kubelet: kubelet.Defaults(), KubeletUnknown: s.Kubelet == nil}
 		snapshot.Settings.Mode = s.Mode
 		if s.Kubelet != nil {
-			snapshot.Kubelet = s.Kubelet.Config
+			snapshot.Kubelet, snapshot.KubeletPulled = s.Kubelet.Config, s.Kubelet.HasPulled
 		}
 		return snapshot, next
 	}
+}
+
+func (s Snapshot) kubeletPulled(img imagegc.Image) bool {
+	return s.KubeletPulled != nil && s.KubeletPulled(append([]string{img.ID}, img.Digests...)...)
 }
 
 func (s Snapshot) active() bool {
@@ -76,10 +85,10 @@ type Deps struct {
 	PodsChanged func() <-chan struct{}
 	// Quiet reports that no container has come since the last listing.
 	Quiet func() bool
-	// Ledger is the file that keeps ages.
-	Ledger  string
-	Metrics prometheus.Registerer
-	Log     *slog.Logger
+	// Ledger is the file that keeps ages, and WarmRecord the one that lists private images.
+	Ledger, WarmRecord string
+	Metrics            prometheus.Registerer
+	Log                *slog.Logger
 }
 
 // Duty does nothing until Run.
@@ -96,12 +105,18 @@ type Duty struct {
 
 	started, pulled notify.Signal
 	last            atomic.Pointer[imagegc.Report]
+	guarded         atomic.Pointer[guarded]
+	// seenPulled holds what the gate has lately seen the runtime return from a pull.
+	seenPulled atomic.Pointer[[]string]
 }
 
 // New registers the duty's metrics.
 func New(deps Deps) *Duty {
 	d := &Duty{deps: deps, queue: queue.New[string](gateapi.Limits{})}
-	d.warmer = warm.New(deps.Store, d.prePull, deps.Log)
+	_, noLedger := os.Stat(deps.Ledger)
+	d.warmer = warm.New(warm.Parts{
+		Store: deps.Store, Gate: deps.Gate, Pull: d.prePull, Record: deps.WarmRecord, Inherits: noLedger == nil, Guarded: d.setGuarded, Log: deps.Log,
+	})
 	d.metrics = newMetrics(deps.Metrics, d)
 	d.SetHealth(duty.Healthy)
 	return d
@@ -119,6 +134,11 @@ func (d *Duty) Run(ctx context.Context) error {
 func (d *Duty) Status() duty.Status {
 	status := d.Latest.Status()
 	status.Would = duty.Would(config.DutyImages, d.would())
+	if snapshot, _ := d.deps.Snapshot(); snapshot.Settings.Mode == config.Release {
+		if g := d.guarded.Load(); g == nil || g.generation != snapshot.Generation || g.err != nil {
+			status.Left = append(slices.Clone(status.Left), "private images that were kept warm are not removed yet")
+		}
+	}
 	return status
 }
 
@@ -153,7 +173,7 @@ func (d *Duty) watchWhileOn(ctx context.Context) {
 		d.followWhileOn(ctx)
 		cancel()
 	}()
-	collector := imagegc.New(d.deps.Store, imagegc.Options{Ledger: d.deps.Ledger, Uses: d.uses, Quiet: d.deps.Quiet, Log: d.deps.Log})
+	collector := imagegc.New(d.deps.Store, imagegc.Options{Ledger: d.deps.Ledger, Uses: d.uses, Pulled: d.wasPulled, Quiet: d.deps.Quiet, Log: d.deps.Log})
 	d.setCollector(collector)
 	defer d.setCollector(nil)
 	d.started.Notify()

@@ -3,9 +3,11 @@ package images
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -71,7 +73,7 @@ func scenarioWithLedger(t *testing.T, ledger, fields, names string, run func(*te
 		w.configure(fields)
 		w.duty = New(Deps{
 			PodsChanged: w.podChanges.Changed,
-			Store:       w, Gate: w, Ledger: ledger, Metrics: w.metrics, Log: slog.New(slog.DiscardHandler),
+			Store:       w, Gate: w, Ledger: ledger, WarmRecord: filepath.Join(t.TempDir(), "warm.json"), Metrics: w.metrics, Log: slog.New(slog.DiscardHandler),
 			Snapshot: func() (s Snapshot, changed <-chan struct{}) {
 				w.do(func() { s, changed = w.snapshot, w.changes.Changed() })
 				return s, changed
@@ -217,6 +219,8 @@ func (w *world) Keep(_ context.Context, keep gateapi.Keep) (err error) {
 	})
 	return err
 }
+
+func (w *world) Hide(context.Context, gateapi.Hide) error { return errors.ErrUnsupported }
 
 func podOf(name string) *corev1.Pod {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Image: registry + name}}}}

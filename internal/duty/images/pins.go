@@ -7,6 +7,7 @@ import (
 
 	"stowage.dev/stowage/imagegc"
 	gateapi "stowage.dev/stowage/internal/gate/api"
+	"stowage.dev/stowage/internal/report"
 )
 
 const (
@@ -23,6 +24,8 @@ type pinning struct {
 	at, gateStarted time.Time
 	pulls           uint64
 	podsChanged     <-chan struct{}
+	// full is true if the disk was at the usage at which the pins lapse.
+	full bool
 }
 
 // stands reports whether a renewal as now would pin the same images as was.
@@ -44,6 +47,9 @@ func (d *Duty) pin(ctx context.Context) {
 		snapshot, changed := d.deps.Snapshot()
 		wait := pinPeriod
 		err := d.renewPins(ctx, snapshot, &last)
+		if ctx.Err() == nil {
+			d.SetCondition(d.keptCondition(snapshot, last, err))
+		}
 		if errors.Is(err, gateapi.ErrNoGate) {
 			err = nil
 		}
@@ -70,7 +76,7 @@ func (d *Duty) renewPins(ctx context.Context, snapshot Snapshot, last *pinning) 
 	if err != nil {
 		return err
 	}
-	now := pinning{time.Now(), gate.Started, gate.Totals.Succeeded, d.deps.PodsChanged()}
+	now := pinning{at: time.Now(), gateStarted: gate.Started, pulls: gate.Totals.Succeeded, podsChanged: d.deps.PodsChanged()}
 	if was.stands(now) {
 		*last = was
 		return nil
@@ -85,7 +91,14 @@ func (d *Duty) renewPins(ctx context.Context, snapshot Snapshot, last *pinning) 
 	}
 	// The kubelet spares the images of containers by itself, but not those of pods that have yet to start.
 	pods, _ := d.deps.Pods()
-	decisions, err := imagegc.Choose(policy, imagegc.State{Images: images, Uses: podUses(pods)})
+	resolved, err := imagegc.Resolve(ctx, d.deps.Store, policy, images)
+	if err != nil {
+		return err
+	}
+	for i := range images {
+		images[i].InventedDigests = false // a pin needs more than the lack of proof that an image was pulled
+	}
+	decisions, err := imagegc.Choose(policy, imagegc.State{Images: images, Uses: podUses(pods), Resolved: resolved})
 	if err != nil {
 		return err
 	}
@@ -97,7 +110,30 @@ func (d *Duty) renewPins(ctx context.Context, snapshot Snapshot, last *pinning) 
 		}
 	}
 	if err = d.deps.Gate.Keep(ctx, keep); err == nil {
-		*last = now
+		*last, last.full = now, disk.UsedPercent() >= keep.MaxUsagePercent
 	}
 	return err
+}
+
+const unpinned = "the kubelet's own collector may remove kept images, since its calls do not pass the pull gate; " +
+	"the condition stowage.dev/pull-limit says why. Without a gate, give the kubelet imageGCHighThresholdPercent: 100 and imageMaximumGCAge: 0s"
+
+// keptCondition says whether the kubelet spares the listed images, after a renewal that ended with err.
+func (d *Duty) keptCondition(snapshot Snapshot, last pinning, err error) report.Condition {
+	holds, reason, message := false, "", ""
+	switch policy := snapshot.Settings.ImagePolicy(); {
+	case policy.DryRun || !keeps(policy):
+		reason, message = "SwitchedOff", "no image is kept"
+	case d.diskPressure() || last.full:
+		reason, message = "DiskPressure", "the kubelet may remove kept images, since it would otherwise evict pods for the space"
+	case !snapshot.Kubelet.CollectsImages():
+		holds, reason, message = true, "KubeletDoesNotCollect", "the kubelet's own collector is off"
+	case errors.Is(err, gateapi.ErrNoGate) || !snapshot.KubeletUnknown && !snapshot.Kubelet.OnGate():
+		reason, message = "NoGate", unpinned
+	case err != nil:
+		reason, message = "PinsNotRenewed", "the kubelet may remove kept images, since their pins cannot be renewed; see the agent's log"
+	default:
+		holds, reason, message = true, "Pinned", "the gate shows the kept images to the kubelet as pinned"
+	}
+	return report.NewCondition(report.ImagesKeptCondition, holds, reason, message)
 }

@@ -56,3 +56,27 @@ func TestPinsAreRenewedAfterAChangeAndBeforeTheyLapse(t *testing.T) {
 		w.after(pinLease/2, w.pinned, "listed")
 	})
 }
+
+func TestTheConditionSaysWhetherAKeepHolds(t *testing.T) {
+	scenario(t, "keepImages: ["+registry+"a]", "a", func(_ *testing.T, w *world) {
+		condition := func() string { c := w.duty.Latest.Status().Conditions[0]; return string(c.Status) + " " + c.Reason }
+		w.after(time.Second, condition, "False NoGate")
+		w.do(func() { w.snapshot.Kubelet.ImageGCHighThresholdPercent = 100 })
+		w.after(pinPeriod, condition, "True KubeletDoesNotCollect")
+		w.do(func() {
+			w.gateErr, w.snapshot.Kubelet.ImageGCHighThresholdPercent, w.snapshot.Kubelet.ImageServiceEndpoint = nil, 85, gateapi.DefaultSocket
+		})
+		w.after(pinPeriod, condition, "True Pinned")
+		w.do(func() { w.used = 85 })
+		w.after(time.Minute, condition, "False DiskPressure")
+	})
+}
+
+func TestOtherImagesGoBeforeThePinsMustGiveWay(t *testing.T) {
+	for fields, want := range map[string]string{"": "a", "\nimageGCHighThresholdPercent: 85": "a b"} {
+		scenario(t, "keepImages: ["+registry+"a]"+fields, "a b", func(_ *testing.T, w *world) {
+			w.do(func() { w.used = 81 })
+			w.after(5*time.Minute, w.present, want)
+		})
+	}
+}

@@ -47,3 +47,25 @@ func freePercent(threshold string, disk imagegc.Disk) float64 {
 	}
 	return min(100*bytes.AsApproximateFloat64()/float64(disk.Capacity), 100)
 }
+
+// keepMargin is how many percent of the disk before the pins lapse Stowage begins to collect.
+const keepMargin = 5
+
+// policy is that of the settings. Where images are kept, thresholds that the file does not set are
+// lowered: a default kubelet collects only at the usage at which the pins must give way.
+func (d *Duty) policy(snapshot Snapshot) imagegc.Policy {
+	p := snapshot.Settings.ImagePolicy()
+	if !keeps(p) || snapshot.Settings.SetsThresholds || p.HighPercent == 100 {
+		return p
+	}
+	var disk imagegc.Disk
+	if last := d.last.Load(); last != nil {
+		disk = last.Disk
+	}
+	if excess := p.HighPercent - (pressurePercent(snapshot.Kubelet, disk) - keepMargin); excess > 0 && excess < p.LowPercent {
+		p.HighPercent, p.LowPercent = p.HighPercent-excess, p.LowPercent-excess
+	}
+	return p
+}
+
+func keeps(p imagegc.Policy) bool { return len(p.Keep)+len(p.Warm) > 0 }

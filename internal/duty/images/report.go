@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
@@ -19,7 +20,7 @@ const reportTimeout = 15 * time.Second
 // Images looks at the node afresh, and removes nothing.
 func (d *Duty) Images(ctx context.Context) report.Images {
 	snapshot, _ := d.deps.Snapshot()
-	policy := snapshot.Settings.ImagePolicy()
+	policy := d.policy(snapshot)
 	r := report.Images{Collection: "on", Images: []report.Image{}, Warm: []report.WarmImage{}, Pulls: []gateapi.Pull{}}
 	switch {
 	case !snapshot.active():
@@ -47,6 +48,9 @@ func (d *Duty) Images(ctx context.Context) report.Images {
 	r.Gate = err == nil
 	r.Pulls = append(append(r.Pulls, gate.Pulls...), d.queue.Pulls()...)
 	r.Warnings = warnings(snapshot, pass, gate.Kubelet != nil)
+	if g := d.guarded.Load(); g != nil && g.err != nil {
+		r.Warnings = append(r.Warnings, strings.Split(g.err.Error(), "\n")...)
+	}
 	return r
 }
 
@@ -56,7 +60,7 @@ func (d *Duty) preview(ctx context.Context, policy imagegc.Policy) (imagegc.Repo
 	policy.DryRun = true
 	pass, err := d.pass(ctx, policy)
 	if errors.Is(err, errOff) {
-		return imagegc.New(d.deps.Store, imagegc.Options{Uses: d.uses}).Collect(ctx, policy)
+		return imagegc.New(d.deps.Store, imagegc.Options{Uses: d.uses, Pulled: d.wasPulled}).Collect(ctx, policy)
 	}
 	return pass, err
 }
@@ -106,15 +110,13 @@ func keptBecause(d imagegc.Decision) string {
 func warnings(snapshot Snapshot, pass imagegc.Report, kubeletUsesGate bool) []string {
 	var found []string
 	for _, entry := range pass.Unmatched {
-		found = append(found, fmt.Sprintf("%q in keepImages matches no image on this node; a name without a tag means :latest, and name:* means every version", entry))
+		found = append(found, fmt.Sprintf("%q in keepImages matches no image on this node", entry))
 	}
 	if pass.LedgerErr != nil {
 		found = append(found, "a restart may reset image ages: "+pass.LedgerErr.Error())
 	}
-	policy, k := snapshot.Settings.ImagePolicy(), snapshot.Kubelet
-	kubeletCollects := k.ImageGCHighThresholdPercent < 100 || k.ImageMaximumGCAge.Duration > 0
-	if len(policy.Keep)+len(policy.Warm) > 0 && kubeletCollects && !kubeletUsesGate {
-		found = append(found, "the kubelet's own collector may remove kept images; install the pull gate, or give the kubelet imageGCHighThresholdPercent: 100 and imageMaximumGCAge: 0s")
+	if keeps(snapshot.Settings.ImagePolicy()) && snapshot.Kubelet.CollectsImages() && !kubeletUsesGate {
+		found = append(found, unpinned)
 	}
 	return found
 }

@@ -28,7 +28,12 @@ func (d *Duty) uses(ctx context.Context) ([]imagegc.Use, error) {
 		uses = append(uses, imagegc.Use{Image: pull.Image, Reason: imagegc.Pulling})
 	}
 	// The gate remembers what happened between passes, and while the agent was down.
+	var pulled []string
+	defer func() { d.seenPulled.Store(&pulled) }()
 	for _, asked := range gate.Asked {
+		if asked.Pulled {
+			pulled = append(pulled, asked.Image)
+		}
 		use := imagegc.Use{Image: asked.Image, Reason: imagegc.Pulling}
 		if ago := time.Since(asked.At); ago > askedWindow {
 			use.Ago = ago
@@ -39,6 +44,23 @@ func (d *Duty) uses(ctx context.Context) ([]imagegc.Use, error) {
 		err = errors.New("the API server does not list this node's pods")
 	}
 	return uses, err
+}
+
+// wasPulled reports whether the gate, the kubelet's records or a container that pulls at each start shows img to be from a registry.
+func (d *Duty) wasPulled(img imagegc.Image) bool {
+	snapshot, _ := d.deps.Snapshot()
+	names := func(ref string) bool { return ref == img.ID || slices.Contains(img.Digests, ref) }
+	if pulled := d.seenPulled.Load(); pulled != nil && slices.ContainsFunc(*pulled, names) || snapshot.kubeletPulled(img) {
+		return true
+	}
+	pods, _ := d.deps.Pods()
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return names(status.ImageID) && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+				return c.Name == status.Name && c.ImagePullPolicy == corev1.PullAlways
+			})
+		})
+	})
 }
 
 // podUses covers running pods too: a restart needs the image of an init container that is long gone.

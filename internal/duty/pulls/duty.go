@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/codes"
 
+	"google.golang.org/grpc/status"
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/duty"
 	gateapi "stowage.dev/stowage/internal/gate/api"
@@ -60,7 +62,7 @@ func New(deps Deps) *Duty {
 	d := &Duty{Deps: deps}
 	d.view.Store(&gateView{finding: report.Unknown()})
 	d.installer = &installer{
-		log: d.Log, onHost: d.OnHost, event: d.Events.Node, announce: d.SetHealth,
+		log: d.Log, onHost: d.OnHost, event: d.Events.Node, announce: d.SetHealth, passesThrough: notify.NewTrigger(),
 		present: func() bool { _, err := os.Stat(install.SettingsDir(d.StateDir)); return err == nil },
 		byAgent: func() bool { return install.InstalledByAgent(d.StateDir) },
 		failing: func() bool { return d.view.Load().finding.State == report.StateFailing },
@@ -120,6 +122,9 @@ func (d *Duty) follow(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
+		if status.Code(facts.err) == codes.Unimplemented {
+			d.installer.passesThrough.Fire()
+		}
 		view := debounce.view(facts, time.Now())
 		if old := d.view.Swap(view); old.finding != view.finding && view.finding.State == report.StateFailing {
 			d.Log.Warn("Pulls are not limited as configured", "reason", view.finding.Reason, "message", view.finding.Message)
@@ -146,7 +151,11 @@ func (d *Duty) follow(ctx context.Context) error {
 
 // requested reports whether the agent is to install a gate under the settings s.
 func (d *Duty) requested(s *settings.Snapshot) bool {
-	return d.Install || d.AutoInstall && s.Config.Pulls.NeedGate(s.Kubelet)
+	if !d.AutoInstall || d.Install {
+		return d.Install
+	}
+	_, noLogins := os.Stat(s.Config.KeepWarmSecretFile)
+	return s.Config.Pulls.NeedGate(s.Kubelet) || s.Config.KeepsNeedGate(s.Kubelet, noLogins == nil)
 }
 
 // actsOnPulls is false where the settings tell the agent to leave pulls alone.

@@ -69,8 +69,10 @@ type installer struct {
 	// present is true for any gate, and byAgent for one that an agent installed.
 	present, byAgent func() bool
 	failing          func() bool
-	announce         func(duty.Health)
-	event            func(eventType, reason, message string)
+	// passesThrough fires while a plain proxy stands in for the gate.
+	passesThrough notify.Trigger
+	announce      func(duty.Health)
+	event         func(eventType, reason, message string)
 
 	health atomic.Pointer[duty.Health]
 	// note is what the last uninstall had to add.
@@ -97,10 +99,10 @@ func (g *installer) run(ctx context.Context, changed func() <-chan struct{}, cur
 	var retry wait.Backoff
 	due := time.NewTimer(gateCheckPeriod)
 	defer due.Stop()
-	for isDue := false; ; {
+	for isDue, urgent := false, false; ; {
 		next := changed()
 		now := current()
-		repair := now.mode == config.Enforce && g.failing() && g.installs < maxGateInstalls
+		repair := now.mode == config.Enforce && (urgent || g.failing()) && g.installs < maxGateInstalls
 		if now != acted || isDue && (!done || repair) {
 			if now != acted {
 				if retry = notify.Backoff(firstGateRetry, lastRemovalRetry); now.mode == config.Enforce {
@@ -118,13 +120,24 @@ func (g *installer) run(ctx context.Context, changed func() <-chan struct{}, cur
 		case isDue:
 			due.Reset(retry.Step())
 		}
+		// The proxy limits nothing, so it is repaired at once, unless the last try has failed.
+		passesThrough := g.passesThrough
+		if !done || now.mode != config.Enforce {
+			passesThrough = nil
+		}
+		select {
+		case <-passesThrough: // from before the last repair
+		default:
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-next:
-			isDue = false
+			isDue, urgent = false, false
 		case <-due.C:
-			isDue = true
+			isDue, urgent = true, false
+		case <-passesThrough:
+			isDue, urgent = true, true
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -130,4 +131,20 @@ func TestGateInstaller(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPlainProxyIsRepairedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var installs atomic.Int32
+		g := &installer{
+			log: slog.New(slog.DiscardHandler), announce: func(duty.Health) {}, failing: func() bool { return false }, passesThrough: notify.NewTrigger(),
+			onHost: func(context.Context, ...string) (install.Outcome, error) { installs.Add(1); return "", nil },
+		}
+		go g.run(t.Context(), func() <-chan struct{} { return nil }, func() request { return wantGate }, func(bool, string) {})
+		synctest.Wait()
+		g.passesThrough.Fire()
+		if synctest.Wait(); installs.Load() != 2 {
+			t.Errorf("the installer ran %d times", installs.Load())
+		}
+	})
 }

@@ -93,7 +93,7 @@ func (f gateFacts) finding(now time.Time) report.FeatureStatus {
 	case f.install.Reason != "":
 		reason, cause = f.install.Reason, f.install.Message
 	case errors.Is(f.err, gateapi.ErrNoGate):
-		reason, cause = "NoGate", "this node has no pull gate, which the chart value pullGate.install=true installs"
+		reason, cause = "NoGate", "this node has no pull gate, which the agent installs unless the chart value pullGate.install is false"
 	case status.Code(f.err) == codes.Unimplemented:
 		reason, cause = "GatePassesThrough", "the gate's binary does not run and a plain proxy stands in, which `stowage gate install` repairs"
 	case f.err != nil:

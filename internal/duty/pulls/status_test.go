@@ -139,7 +139,7 @@ func TestWouldGate(t *testing.T) {
 		{"", gateSituation{requested: true, answers: true, otherVersion: true}, []string{"upgrade the pull gate, without a restart of the kubelet"}},
 		{three, gateSituation{answers: true, otherVersion: true}, []string{limit}},
 		{three, gateSituation{answers: true, byAgent: true}, []string{"remove the pull gate, which restarts the kubelet once"}},
-		{three, gateSituation{}, []string{"limit no pull, since this node has no pull gate; set the chart value pullGate.install=true"}},
+		{three, gateSituation{}, []string{"limit no pull, since this node has no pull gate; set the chart value pullGate.install=auto"}},
 	} {
 		dutytest.WantWould(t, tc.gate.would(dutytest.Snapshot(t, tc.fields)), tc.want...)
 	}

@@ -61,7 +61,7 @@ func (g gateSituation) would(s *settings.Snapshot) (would []string) {
 	case !s.Config.Pulls.Enabled:
 		return would
 	case !g.requested && !g.answers:
-		return []string{"limit no pull, since this node has no pull gate; set the chart value pullGate.install=true"}
+		return []string{"limit no pull, since this node has no pull gate; set the chart value pullGate.install=auto"}
 	}
 	return append(would, "limit pulls to "+describeLimits(gate.LimitsOf(s.Config.Pulls)))
 }

@@ -4,7 +4,10 @@
 // and each side ignores those it does not know. No message holds a credential.
 package api
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // DefaultSocket is where an installed gate serves both the CRI and this API.
 const DefaultSocket = "/run/stowage/gate.sock"
@@ -13,6 +16,7 @@ const DefaultSocket = "/run/stowage/gate.sock"
 const (
 	MethodStatus  = "/stowage.gate.v1.Gate/Status"
 	MethodSetPods = "/stowage.gate.v1.Gate/SetPods"
+	MethodHide    = "/stowage.gate.v1.Gate/Hide"
 	MethodKeep    = "/stowage.gate.v1.Gate/Keep"
 )
 
@@ -38,8 +42,16 @@ type Limits struct {
 	Burst int `json:"burst"`
 	// CriticalSlot adds one slot, beyond the others, for system-critical pods.
 	CriticalSlot bool `json:"criticalSlot,omitempty"`
-	// SlotTimeout is how long a pull holds its slot; it then runs on without one. 0 is for ever.
+	// SlotTimeout is how long a pull holds its slot; it then runs on without one, unless the runtime is downloading. 0 is for ever.
 	SlotTimeout time.Duration `json:"slotTimeoutNanoseconds,omitempty"`
+}
+
+// OfRegistry returns how many slots a registry may hold, or 0 for any number.
+func (l Limits) OfRegistry(registry string) int {
+	if limit, ok := l.Registries[registry]; ok {
+		return limit
+	}
+	return l.PerRegistry
 }
 
 // Pods replaces what the gate knows about this node's pods. Keys are pod UIDs as the runtime sees them.
@@ -59,4 +71,25 @@ type Keep struct {
 	// it at each listing, because the kubelet evicts pods before the agent could hear of disk pressure.
 	// 0 means 85, where the kubelet's default eviction threshold lies.
 	MaxUsagePercent int `json:"maxUsagePercent,omitempty"`
+}
+
+// Registry returns the name under which a host's pulls are counted. Docker Hub has three hosts.
+func Registry(host string) string {
+	if host = strings.ToLower(host); host == "index.docker.io" || host == "registry-1.docker.io" {
+		return "docker.io"
+	}
+	return host
+}
+
+// HiddenImage is one that the gate shows as absent until the kubelet has pulled it, and so has checked a pod's credentials.
+type HiddenImage struct {
+	Name string `json:"name"`
+	// ID is empty while it is being pulled. Until then the name counts.
+	ID string `json:"id,omitempty"`
+}
+
+// Hide changes which images are hidden. The gate has stored the change when it answers.
+type Hide struct {
+	Add  []HiddenImage `json:"add,omitempty"`
+	Drop []HiddenImage `json:"drop,omitempty"`
 }

@@ -74,6 +74,12 @@ func (c *Client) Keep(ctx context.Context, keep Keep) error {
 	return err
 }
 
+// Hide changes which images the gate shows as absent.
+func (c *Client) Hide(ctx context.Context, change Hide) error {
+	_, err := call(ctx, c, MethodHide, change)
+	return err
+}
+
 // PrePull pulls an image through the gate at the lowest priority and returns its id.
 func (c *Client) PrePull(ctx context.Context, req *runtimeapi.PullImageRequest) (string, error) {
 	if err := c.present(); err != nil {

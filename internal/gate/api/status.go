@@ -24,8 +24,11 @@ type Status struct {
 	// Asked lists the images that were pulled or looked up within AskedWindow, if the request is for them.
 	Asked []Asked `json:"asked,omitempty"`
 	// Kept is the number of images under a current Keep lease.
-	Kept   int    `json:"kept"`
-	Totals Totals `json:"totals"`
+	Kept int `json:"kept"`
+	// CanHide is true for a gate that can store Hidden.
+	CanHide bool          `json:"canHide,omitempty"`
+	Hidden  []HiddenImage `json:"hidden,omitempty"`
+	Totals  Totals        `json:"totals"`
 }
 
 // Caller is a process whose calls the runtime has answered through the gate.
@@ -75,6 +78,8 @@ const AskedWindow = 10 * time.Minute
 type Asked struct {
 	Image string    `json:"image"`
 	At    time.Time `json:"at"`
+	// Pulled is set on what the runtime has returned from a pull.
+	Pulled bool `json:"pulled,omitempty"`
 }
 
 // Totals count from the start of the process.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"stowage.dev/stowage/internal/gate"
 	gateapi "stowage.dev/stowage/internal/gate/api"
 )
 
@@ -178,7 +179,7 @@ func (h *Host) tidy(ctx context.Context) error {
 	}
 	var err error
 	if !h.hasUnits() {
-		err = h.disk.remove(binDir, settingsDir, settingsFile)
+		err = h.disk.remove(append(gate.StateFiles(stateDir), binDir, settingsDir, settingsFile)...)
 		h.disk.removeIfEmpty(stateDir)
 	} else if r, _ := h.loadRecord(); r != nil {
 		err = h.pruneBinaries(r.Binary, r.Previous)

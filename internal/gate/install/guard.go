@@ -15,6 +15,8 @@ type Workloads struct {
 	Rejections func(context.Context) ([]admission.Rejection, error)
 	// HookedGPUs names the live containers that a daemon-reload could cut off from their GPUs.
 	HookedGPUs func(context.Context) ([]string, error)
+	// RemoveImage removes an image from the runtime at a socket, unless a container has it.
+	RemoveImage func(ctx context.Context, socket, ref string) error
 }
 
 // harmful is a step that was not taken for the sake of a pod. It is no failure of the gate, and may be tried again.

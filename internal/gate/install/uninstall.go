@@ -1,12 +1,14 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path"
 
+	"stowage.dev/stowage/internal/gate"
 	gateapi "stowage.dev/stowage/internal/gate/api"
 	"stowage.dev/stowage/internal/kubelet"
 )
@@ -83,6 +85,7 @@ func (h *Host) takeDown(ctx context.Context, j *journal) error {
 			}
 		}
 	}
+	h.removeHidden(ctx, j.Want.Upstream)
 	for _, t := range j.Targets {
 		if err := h.unpoint(t); err != nil {
 			return err
@@ -104,6 +107,18 @@ func (h *Host) takeDown(ctx context.Context, j *journal) error {
 		h.disk.removeIfEmpty(path.Dir(orderingFile(t.Unit)))
 	}
 	return h.disk.remove(socketLink, path.Join(unitDir, socketUnit), path.Join(unitDir, serviceUnit), startsFile, recordFile)
+}
+
+// removeHidden removes the private images that only the gate keeps from pods without credentials.
+// A runtime that is down must not keep the kubelet on the gate, and an agent tries again.
+func (h *Host) removeHidden(ctx context.Context, upstream string) {
+	images, err := gate.Hidden(h.disk.follow(stateDir))
+	for _, image := range images {
+		err = errors.Join(err, h.workloads.RemoveImage(ctx, upstream, cmp.Or(image.ID, image.Name)))
+	}
+	if err != nil {
+		h.log.Error("a private image that was kept warm may stay open to every pod", "error", err)
+	}
 }
 
 // releaseKubelet restarts a kubelet that may be using the gate. It runs after the

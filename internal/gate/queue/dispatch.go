@@ -31,19 +31,17 @@ type usage struct {
 	critical   bool
 }
 
-func (q *Queue[T]) usage() usage {
-	u := usage{registries: map[string]int{}}
-	for _, p := range q.running {
-		switch p.slot {
-		case ordinarySlot:
-			u.node++
-			u.registries[p.request.registry]++
-		case criticalSlot:
-			u.critical = true
-		case noSlot:
+func (u *usage) count(taken slot, registry string, sign int) {
+	switch taken {
+	case ordinarySlot:
+		u.node += sign
+		if u.registries[registry] += sign; u.registries[registry] == 0 {
+			delete(u.registries, registry)
 		}
+	case criticalSlot:
+		u.critical = sign > 0
+	case noSlot:
 	}
-	return u
 }
 
 func (u usage) nodeFull(limits gateapi.Limits) bool {
@@ -51,23 +49,16 @@ func (u usage) nodeFull(limits gateapi.Limits) bool {
 }
 
 func (u usage) registryFull(limits gateapi.Limits, registry string) bool {
-	limit := registryLimit(limits, registry)
+	limit := limits.OfRegistry(registry)
 	return limit > 0 && u.registries[registry] >= limit
 }
 
-func registryLimit(limits gateapi.Limits, registry string) int {
-	if limit, ok := limits.Registries[registry]; ok {
-		return limit
-	}
-	return limits.PerRegistry
-}
-
-// slotFor returns the slot that p could take now.
-func (q *Queue[T]) slotFor(p *pull[T], u usage) slot {
+// slotFor returns the slot that a pull of that lane could take now.
+func (q *Queue[T]) slotFor(key laneKey) slot {
 	switch {
-	case !u.nodeFull(q.limits) && !u.registryFull(q.limits, p.request.registry):
+	case !q.used.nodeFull(q.limits) && !q.used.registryFull(q.limits, key.registry):
 		return ordinarySlot
-	case q.limits.CriticalSlot && !u.critical && q.rank(p) >= gateapi.CriticalPriority:
+	case q.limits.CriticalSlot && !q.used.critical && key.critical:
 		return criticalSlot
 	}
 	return noSlot
@@ -75,34 +66,40 @@ func (q *Queue[T]) slotFor(p *pull[T], u usage) slot {
 
 // dispatch starts every pull that may start now.
 func (q *Queue[T]) dispatch() {
-	for len(q.waiting) > 0 {
-		u := q.usage()
-		next, oldest := q.choose(u)
-		if next == nil || !q.takeToken() {
+	for q.expirePods(); q.waiting.count > 0 && q.hasToken(); {
+		next, oldest := q.choose()
+		if next == nil {
 			return
 		}
-		taken := q.slotFor(next, u)
+		if q.bucket != nil {
+			q.bucket.Allow()
+		}
 		if next != oldest {
 			oldest.overtakes++
 		}
-		q.start(next, taken)
+		q.start(next, q.slotFor(next.lane()))
 	}
 }
 
 // choose returns the pull to start and the oldest that could. A pull whose
 // registry is full holds up no other.
-func (q *Queue[T]) choose(u usage) (next, oldest *pull[T]) {
-	var best int64
-	for _, p := range q.waiting {
-		if q.slotFor(p, u) == noSlot {
-			continue
+func (q *Queue[T]) choose() (next, oldest *pull[T]) {
+	among := func(lanes map[string]*lane[T]) {
+		for _, l := range lanes {
+			best, first := l[byRank].pulls[0], l[byArrival].pulls[0]
+			if q.slotFor(best.lane()) == noSlot {
+				continue
+			}
+			if next == nil || before(byRank, best, next) {
+				next = best
+			}
+			if oldest == nil || before(byArrival, first, oldest) {
+				oldest = first
+			}
 		}
-		if oldest == nil {
-			oldest = p
-		}
-		if rank := q.rank(p); next == nil || rank > best {
-			next, best = p, rank
-		}
+	}
+	if among(q.waiting.critical); !q.used.nodeFull(q.limits) {
+		among(q.waiting.ordinary)
 	}
 	if oldest != nil && oldest.overtakes >= maxOvertakes && time.Since(oldest.queued) >= patience {
 		return oldest, oldest
@@ -110,9 +107,9 @@ func (q *Queue[T]) choose(u usage) (next, oldest *pull[T]) {
 	return next, oldest
 }
 
-// takeToken reports whether the rate limit allows a start. If not, dispatch runs again when it does.
-func (q *Queue[T]) takeToken() bool {
-	if q.bucket == nil || q.bucket.Allow() {
+// hasToken reports whether the rate limit allows a start. If not, dispatch runs again when it does.
+func (q *Queue[T]) hasToken() bool {
+	if q.bucket == nil || q.bucket.Tokens() >= 1 {
 		return true
 	}
 	if q.refill != nil {
@@ -130,15 +127,16 @@ func (q *Queue[T]) takeToken() bool {
 func (q *Queue[T]) start(p *pull[T], taken slot) {
 	ctx, cancel := context.WithCancel(context.Background())
 	p.slot, p.started, p.cancel = taken, time.Now(), cancel
-	q.waiting = without(q.waiting, p)
-	q.running = append(q.running, p)
+	q.waiting.remove(p)
+	q.running[p] = true
+	q.used.count(taken, p.request.registry, +1)
 	q.totals.Started++
 	q.totals.WaitSeconds += p.started.Sub(p.queued).Seconds()
 	timeout := q.limits.SlotTimeout
 	go func() {
 		defer cancel()
 		if timeout > 0 {
-			defer time.AfterFunc(timeout, func() { q.expire(p) }).Stop()
+			defer time.AfterFunc(timeout, func() { q.expire(ctx, p, timeout) }).Stop()
 		}
 		p.err = fault.Catch(func() (err error) {
 			p.result, err = p.fetch(ctx)
@@ -146,21 +144,6 @@ func (q *Queue[T]) start(p *pull[T], taken slot) {
 		})
 		q.finish(p)
 	}()
-}
-
-// expire frees the slot of a pull that has run too long. The CRI reports no
-// progress, so a hung pull looks like a large one: neither is cancelled, but
-// later callers no longer depend on it.
-func (q *Queue[T]) expire(p *pull[T]) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if p.slot == noSlot {
-		return
-	}
-	p.slot = noSlot
-	q.totals.Overdue++
-	q.seal(p)
-	q.dispatch()
 }
 
 func (q *Queue[T]) finish(p *pull[T]) {
@@ -174,8 +157,10 @@ func (q *Queue[T]) finish(p *pull[T]) {
 	default:
 		q.totals.Failed++
 	}
-	p.slot = noSlot
-	q.running = without(q.running, p)
+	if q.used.count(p.slot, p.request.registry, -1); p.slot == noSlot {
+		q.overdue.count(ordinarySlot, p.request.registry, -1)
+	}
+	delete(q.running, p)
 	q.seal(p)
 	close(p.done)
 	q.dispatch()

@@ -2,8 +2,10 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -114,23 +116,6 @@ func TestRateLimitDelaysAndNeverFails(t *testing.T) {
 	})
 }
 
-func TestOverduePullLosesItsSlotAndRunsOn(t *testing.T) {
-	simulate(t, gateapi.Limits{Parallel: 1, SlotTimeout: time.Minute}, func(t *testing.T, n *node) {
-		large := n.pull("large", "p")
-		n.pull("b", "q")
-		n.pull("c", "q")
-		time.Sleep(61 * time.Second)
-		n.wantStarted("large", "b")
-		n.pull("docker.io/library/large", "r")
-		if got := n.q.Pulls(); len(got) != 4 || got[0].State != gateapi.Overdue || got[0].Callers != 1 {
-			t.Errorf("pulls = %+v", got)
-		}
-		n.end("large", nil)
-		large.want(t, "id of large", nil)
-		n.wantStarted("large", "b") // it had no slot to give back
-	})
-}
-
 func TestRandomLoadStaysWithinLimitsAndFinishes(t *testing.T) {
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -180,4 +165,56 @@ func TestRandomLoadStaysWithinLimitsAndFinishes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDockerHubsHostsShareOneLimit(t *testing.T) {
+	simulate(t, gateapi.Limits{Registries: map[string]int{"docker.io": 1}}, func(_ *testing.T, n *node) {
+		for _, image := range []string{"a", "index.docker.io/library/b", "registry-1.docker.io/library/c", "quay.io/d"} {
+			n.pull(image, "p")
+		}
+		n.wantStarted("a", "quay.io/d")
+	})
+}
+
+// fill puts count pulls behind a running one in a serial queue, and returns a function that lets them all end.
+func fill(tb testing.TB, q *Queue[string], count int) (drain func()) {
+	held := make(chan struct{})
+	var last *pull[string]
+	for i := range count + 1 {
+		request := NewRequest(criRequest(fmt.Sprintf("registry%d.example/app%d", i%10, i), "p"))
+		var err error
+		if last, err = q.join(request, &caller{}, func(context.Context) (string, error) { <-held; return "", nil }); err != nil {
+			tb.Fatal(err)
+		}
+	}
+	return func() { close(held); <-last.done }
+}
+
+func TestAFullQueueRefusesAtOnce(t *testing.T) {
+	q := New[string](gateapi.Limits{Parallel: 1})
+	defer fill(t, q, MaxWaiting)()
+	if _, err := q.Do(t.Context(), NewRequest(criRequest("more", "p")), nil); !errors.Is(err, ErrFull) {
+		t.Errorf("error = %v", err)
+	}
+}
+
+// BenchmarkBacklog queues 500 and 5,000 pulls from ten registries in turn, and then lets them end.
+func BenchmarkBacklog(b *testing.B) {
+	run := func(count int) time.Duration {
+		runtime.GC()
+		start := time.Now()
+		fill(b, New[string](gateapi.Limits{Parallel: 1, CriticalSlot: true}), count)()
+		return time.Since(start)
+	}
+	var small, large time.Duration
+	for b.Loop() {
+		for range 10 { // so that a busy machine slows both sides alike
+			small += run(500) / 10
+		}
+		large += run(5000)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(small.Seconds()*1000/float64(b.N), "ms/500-pulls")
+	b.ReportMetric(large.Seconds()*1000/float64(b.N), "ms/5000-pulls")
+	b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -32,7 +33,8 @@ func (q *Queue[T]) SetPods(pods gateapi.Pods) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.pods = table
-	for _, p := range slices.Concat(q.waiting, q.running) {
+	for _, p := range slices.AppendSeq(q.waiting.all(), maps.Keys(q.running)) {
+		q.rerank(p)
 		for _, c := range slices.Clone(p.callers) {
 			if table.deleted[c.pod.UID] {
 				close(c.deleted)
@@ -43,22 +45,37 @@ func (q *Queue[T]) SetPods(pods gateapi.Pods) {
 	q.dispatch()
 }
 
-func (q *Queue[T]) currentPods() podTable {
+// expirePods makes all pods equal once the lease has ended.
+func (q *Queue[T]) expirePods() {
 	if q.pods.expires.IsZero() || time.Now().Before(q.pods.expires) {
-		return q.pods
+		return
 	}
 	q.pods = podTable{}
-	return q.pods
+	for _, p := range slices.AppendSeq(q.waiting.all(), maps.Keys(q.running)) {
+		q.rerank(p)
+	}
 }
 
-// rank is the highest priority among p's callers. An unknown pod has priority 0.
-func (q *Queue[T]) rank(p *pull[T]) int64 {
-	priorities := q.currentPods().priorities
+// priority is 0 for an unknown pod.
+func (q *Queue[T]) priority(c *caller) int64 {
+	if c.background {
+		return backgroundRank
+	}
+	return int64(q.pods.priorities[c.pod.UID])
+}
+
+func (q *Queue[T]) rerank(p *pull[T]) {
 	rank := int64(backgroundRank)
 	for _, c := range p.callers {
-		if !c.background {
-			rank = max(rank, int64(priorities[c.pod.UID]))
-		}
+		rank = max(rank, q.priority(c))
 	}
-	return rank
+	q.setRank(p, rank)
+}
+
+func (q *Queue[T]) setRank(p *pull[T], rank int64) {
+	if waits := p.cancel == nil; waits && rank != p.rank {
+		q.waiting.remove(p)
+		defer q.waiting.add(p)
+	}
+	p.rank = rank
 }

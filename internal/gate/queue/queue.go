@@ -5,6 +5,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -17,8 +18,17 @@ import (
 // ErrPodDeleted ends the wait of a caller whose pod is gone.
 var ErrPodDeleted = errors.New("the pod was deleted, so its image pull is cancelled")
 
+// MaxWaiting is the most pulls that may wait. A node has far fewer containers.
+const MaxWaiting = 10_000
+
+// ErrFull refuses a pull beyond MaxWaiting.
+var ErrFull = fmt.Errorf("%d image pulls wait on this node already; the kubelet will try again", MaxWaiting)
+
 // Queue runs pulls whose result is a T. It is safe for concurrent use and needs no stopping.
 type Queue[T any] struct {
+	// Progress watches the runtime's downloads for some time. It may be nil, and is set before first use.
+	Progress func(ctx context.Context, length time.Duration) Progress
+
 	mu     sync.Mutex
 	limits gateapi.Limits
 	bucket *rate.Limiter // nil without a rate limit
@@ -26,9 +36,12 @@ type Queue[T any] struct {
 	pods   podTable
 
 	joinable map[key]*pull[T]
-	waiting  []*pull[T] // in order of arrival
-	running  []*pull[T]
-	totals   gateapi.Totals
+	waiting  backlog[T]
+	running  map[*pull[T]]bool
+	arrivals uint64
+	// used is the slots that are taken, and overdue the pulls that have given theirs up.
+	used, overdue usage
+	totals        gateapi.Totals
 }
 
 // pull is one call to the runtime, shared by its callers.
@@ -36,6 +49,10 @@ type pull[T any] struct {
 	request Request
 	fetch   func(context.Context) (T, error)
 	callers []*caller
+	// rank is the highest priority among its callers. index is its place in each order of its lane.
+	rank    int64
+	arrival uint64
+	index   [2]int
 	queued  time.Time
 	started time.Time
 	slot    slot
@@ -56,7 +73,11 @@ type caller struct {
 
 // New returns an empty queue.
 func New[T any](limits gateapi.Limits) *Queue[T] {
-	q := &Queue[T]{joinable: map[key]*pull[T]{}}
+	q := &Queue[T]{
+		joinable: map[key]*pull[T]{}, running: map[*pull[T]]bool{},
+		waiting: backlog[T]{ordinary: map[string]*lane[T]{}, critical: map[string]*lane[T]{}},
+		used:    usage{registries: map[string]int{}}, overdue: usage{registries: map[string]int{}},
+	}
 	q.SetLimits(limits)
 	return q
 }
@@ -113,18 +134,23 @@ func (q *Queue[T]) Do(ctx context.Context, request Request, fetch func(context.C
 func (q *Queue[T]) join(request Request, c *caller, fetch func(context.Context) (T, error)) (*pull[T], error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.currentPods().deleted[c.pod.UID] {
+	if q.expirePods(); q.pods.deleted[c.pod.UID] {
 		return nil, ErrPodDeleted
 	}
 	p, merged := q.joinable[request.key]
-	if merged {
+	switch {
+	case merged:
 		q.totals.Merged++
-	} else {
-		p = &pull[T]{request: request, fetch: fetch, queued: time.Now(), done: make(chan struct{})}
+	case q.waiting.count >= MaxWaiting:
+		return nil, ErrFull
+	default:
+		q.arrivals++
+		p = &pull[T]{request: request, fetch: fetch, rank: q.priority(c), arrival: q.arrivals, queued: time.Now(), done: make(chan struct{})}
 		q.joinable[request.key] = p
-		q.waiting = append(q.waiting, p)
+		q.waiting.add(p)
 	}
 	p.callers = append(p.callers, c)
+	q.setRank(p, max(p.rank, q.priority(c)))
 	q.dispatch()
 	return p, nil
 }
@@ -136,7 +162,8 @@ func (q *Queue[T]) leave(p *pull[T], c *caller) {
 	if i < 0 {
 		return
 	}
-	if p.callers = slices.Delete(p.callers, i, i+1); len(p.callers) > 0 {
+	p.callers = slices.Delete(p.callers, i, i+1)
+	if q.rerank(p); len(p.callers) > 0 {
 		return
 	}
 	q.seal(p)
@@ -144,7 +171,7 @@ func (q *Queue[T]) leave(p *pull[T], c *caller) {
 		p.cancel()
 		return
 	}
-	q.waiting = without(q.waiting, p)
+	q.waiting.remove(p)
 	q.totals.Cancelled++
 }
 
@@ -153,8 +180,4 @@ func (q *Queue[T]) seal(p *pull[T]) {
 	if q.joinable[p.request.key] == p {
 		delete(q.joinable, p.request.key)
 	}
-}
-
-func without[T any](pulls []*pull[T], p *pull[T]) []*pull[T] {
-	return slices.DeleteFunc(pulls, func(other *pull[T]) bool { return other == p })
 }

@@ -3,7 +3,6 @@ package queue
 import (
 	"crypto/sha256"
 	"fmt"
-	"strings"
 
 	"github.com/distribution/reference"
 	"google.golang.org/protobuf/proto"
@@ -47,7 +46,7 @@ func NewRequest(req *runtimeapi.PullImageRequest) Request {
 	name := spec.GetImage()
 	if named, err := reference.ParseDockerRef(name); err == nil {
 		name = named.String()
-		r.image, r.registry = name, strings.ToLower(reference.Domain(named))
+		r.image, r.registry = name, gateapi.Registry(reference.Domain(named))
 	}
 	// The wire form includes credential fields newer than this binary. Marshal
 	// fails only on invalid UTF-8, and such a request shares with nobody.

@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	gateapi "stowage.dev/stowage/internal/gate/api"
@@ -26,20 +27,23 @@ func (q *Queue[T]) Totals() gateapi.Totals {
 func (q *Queue[T]) Pulls() []gateapi.Pull {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	waiting := slices.Clone(q.waiting)
-	slices.SortStableFunc(waiting, func(a, b *pull[T]) int { return cmp.Compare(q.rank(b), q.rank(a)) })
-	u := q.usage()
-	pulls := make([]gateapi.Pull, 0, len(q.running)+len(waiting))
-	for _, p := range slices.Concat(q.running, waiting) {
-		pulls = append(pulls, q.describe(p, u))
+	q.expirePods()
+	running := slices.SortedFunc(maps.Keys(q.running), func(a, b *pull[T]) int {
+		return cmp.Or(a.started.Compare(b.started), cmp.Compare(a.arrival, b.arrival))
+	})
+	waiting := q.waiting.all()
+	slices.SortFunc(waiting, func(a, b *pull[T]) int { return cmp.Or(cmp.Compare(b.rank, a.rank), cmp.Compare(a.arrival, b.arrival)) })
+	pulls := make([]gateapi.Pull, 0, len(running)+len(waiting))
+	for _, p := range slices.Concat(running, waiting) {
+		pulls = append(pulls, q.describe(p))
 	}
 	return pulls
 }
 
-func (q *Queue[T]) describe(p *pull[T], u usage) gateapi.Pull {
+func (q *Queue[T]) describe(p *pull[T]) gateapi.Pull {
 	view := gateapi.Pull{Image: p.request.image, Queued: p.queued, Started: p.started, Callers: len(p.callers)}
-	if rank := q.rank(p); rank != backgroundRank {
-		view.Priority = int32(rank)
+	if p.rank != backgroundRank {
+		view.Priority = int32(p.rank)
 	} else {
 		view.Background = len(p.callers) > 0
 	}
@@ -50,7 +54,7 @@ func (q *Queue[T]) describe(p *pull[T], u usage) gateapi.Pull {
 	}
 	switch {
 	case p.started.IsZero():
-		view.State, view.Reason = gateapi.Waiting, q.reason(p, u)
+		view.State, view.Reason = gateapi.Waiting, q.reason(p)
 	case p.slot == noSlot:
 		view.State = gateapi.Overdue
 	default:
@@ -59,13 +63,13 @@ func (q *Queue[T]) describe(p *pull[T], u usage) gateapi.Pull {
 	return view
 }
 
-func (q *Queue[T]) reason(p *pull[T], u usage) string {
+func (q *Queue[T]) reason(p *pull[T]) string {
 	registry := p.request.registry
 	switch {
-	case q.slotFor(p, u) != noSlot:
+	case q.slotFor(p.lane()) != noSlot:
 		return fmt.Sprintf("the node starts at most %d pulls a second", q.limits.QPS)
-	case u.nodeFull(q.limits):
+	case q.used.nodeFull(q.limits):
 		return fmt.Sprintf("the node's limit of %d at a time is reached", q.limits.Parallel)
 	}
-	return fmt.Sprintf("the limit of %d at a time from %s is reached", registryLimit(q.limits, registry), registry)
+	return fmt.Sprintf("the limit of %d at a time from %s is reached", q.limits.OfRegistry(registry), registry)
 }

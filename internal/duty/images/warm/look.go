@@ -54,7 +54,7 @@ func (w *Warmer) look(ctx context.Context, s Settings) {
 	}
 	slices.SortStableFunc(order, func(a, b *Status) int { return due(a.Image).Compare(due(b.Image)) })
 	for _, status := range order {
-		status.State, status.Message = w.advance(ctx, status.Image, s.SecretFile, hold)
+		status.State, status.Message = w.advance(ctx, status.Image, s, hold)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -65,7 +65,7 @@ func (w *Warmer) hold(ctx context.Context, s Settings) string {
 	if s.Hold != "" || len(s.Images) == 0 {
 		return s.Hold
 	}
-	disk, err := w.store.Disk(ctx)
+	disk, err := w.Store.Disk(ctx)
 	if err != nil {
 		return err.Error()
 	}
@@ -75,12 +75,17 @@ func (w *Warmer) hold(ctx context.Context, s Settings) string {
 	return ""
 }
 
-func (w *Warmer) advance(ctx context.Context, image, secretFile, hold string) (State, string) {
+func (w *Warmer) advance(ctx context.Context, image string, s Settings, hold string) (State, string) {
 	if w.running != nil && w.running.image == image {
 		return Pulling, ""
 	}
 	t := cmp.Or(w.tries[image], &tries{})
-	_, present, err := w.store.Image(ctx, image)
+	if errors.Is(t.err, errCannotHide) {
+		if _, err := w.hiding(ctx, s); err == nil {
+			*t = tries{backoff: t.backoff}
+		}
+	}
+	_, present, err := w.Store.Image(ctx, image)
 	switch early := time.Now().Before(t.next); {
 	case err != nil:
 		return Waiting, err.Error()
@@ -98,11 +103,11 @@ func (w *Warmer) advance(ctx context.Context, image, secretFile, hold string) (S
 	case w.running != nil:
 		return Waiting, "another image is being pulled"
 	}
-	w.start(ctx, image, secretFile)
+	w.start(ctx, image, s)
 	return Pulling, ""
 }
 
-func (w *Warmer) start(ctx context.Context, image, secretFile string) {
+func (w *Warmer) start(ctx context.Context, image string, s Settings) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	a := &attempt{image: image, cancel: cancel, done: make(chan error, 1)}
 	w.running = a
@@ -113,28 +118,49 @@ func (w *Warmer) start(ctx context.Context, image, secretFile string) {
 		err := errors.New("the pull panicked")
 		defer func() { a.done <- err }()
 		defer fault.Recover(ctx)
-		err = w.fetch(ctx, image, secretFile)
+		err = w.fetch(ctx, image, s)
 	}()
 }
 
-// fetch tries each login that covers image, as the kubelet does.
-func (w *Warmer) fetch(ctx context.Context, image, secretFile string) error {
-	logins, err := credentials(secretFile, image)
+// fetch uses the logins that cover image only where the image is then hidden, or may be shared.
+func (w *Warmer) fetch(ctx context.Context, image string, s Settings) error {
+	logins, err := credentials(s.SecretFile, image)
 	if err != nil {
 		return err
 	}
-	hint := ""
-	if len(logins) == 0 {
-		logins, hint = []*runtimeapi.AuthConfig{nil}, fmt.Sprintf(" (%s has no login for it)", cmp.Or(secretFile, "the pull secret"))
+	anonymously := func(why error) error {
+		if err := w.try(ctx, image, []*runtimeapi.AuthConfig{nil}); err != nil {
+			return fmt.Errorf("%w (%w)", err, why)
+		}
+		return nil
 	}
+	if len(logins) == 0 {
+		return anonymously(fmt.Errorf("%s has no login for it", cmp.Or(s.SecretFile, "the pull secret")))
+	}
+	if _, err := w.record.open(); err != nil {
+		return err
+	}
+	shared := slices.Contains(s.Shared, image)
+	if !shared {
+		if _, err := w.hiding(ctx, s); errors.Is(err, errCannotHide) {
+			return anonymously(err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return w.pullPrivately(ctx, image, shared, func() error { return w.try(ctx, image, logins) })
+}
+
+// try tries each login in turn, as the kubelet does.
+func (w *Warmer) try(ctx context.Context, image string, logins []*runtimeapi.AuthConfig) (err error) {
 	for _, auth := range logins {
-		if err = w.pull(ctx, image, auth); err == nil {
+		if err = w.Pull(ctx, image, auth); err == nil {
 			return nil
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		err = errors.New(redact(err, auth) + hint)
+		err = errors.New(redact(err, auth))
 	}
 	return err
 }
@@ -147,8 +173,8 @@ func (w *Warmer) finish(err error) {
 	delay := t.backoff.Step()
 	t.next, t.err = time.Now().Add(delay), err
 	if err != nil {
-		w.log.Warn("Cannot keep an image warm", "image", image, "retryIn", delay.String(), "err", err)
+		w.Log.Warn("Cannot keep an image warm", "image", image, "retryIn", delay.String(), "err", err)
 		return
 	}
-	w.log.Info("Pulled an image to keep it warm", "image", image)
+	w.Log.Info("Pulled an image to keep it warm", "image", image)
 }

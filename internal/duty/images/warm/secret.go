@@ -15,6 +15,8 @@ import (
 
 	"github.com/distribution/reference"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	gateapi "stowage.dev/stowage/internal/gate/api"
 )
 
 // login is one entry of a Docker configuration file.
@@ -73,12 +75,10 @@ func credentials(file, image string) ([]*runtimeapi.AuthConfig, error) {
 // covers reports whether a key of "auths", such as *.registry.example/team, applies to image.
 func covers(scope string, image reference.Named) bool {
 	host, _, _ := strings.Cut(withoutScheme(scope), "/")
-	if host == "index.docker.io" || host == "registry-1.docker.io" {
-		host = "docker.io"
-	}
+	host = gateapi.Registry(host)
 	// A wildcard stays within one label of the host, and never covers the port.
 	labels := strings.NewReplacer(".", "/", ":", "/:", "[", `\[`)
-	target := strings.NewReplacer(".", "/", ":", "/:").Replace(reference.Domain(image))
+	target := strings.NewReplacer(".", "/", ":", "/:").Replace(gateapi.Registry(reference.Domain(image)))
 	if ok, err := path.Match(labels.Replace(host), target); err != nil || !ok {
 		return false
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -14,16 +15,22 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"stowage.dev/stowage/imagegc"
+	gateapi "stowage.dev/stowage/internal/gate/api"
 )
 
 // node takes a minute for each pull. The image "bad" never arrives, and "private" needs a password.
 type node struct {
-	mu       sync.Mutex
-	warmer   *Warmer
-	settings Settings
-	present  map[string]bool
-	used     uint64
-	pulls    []string
+	imagegc.Runtime
+	mu sync.Mutex
+	// gate is nil on a node without one.
+	gate       *gateapi.Status
+	containers []imagegc.Use
+	unguarded  error
+	warmer     *Warmer
+	settings   Settings
+	present    map[string]bool
+	used       uint64
+	pulls      []string
 }
 
 func (n *node) change(f func()) {
@@ -33,8 +40,45 @@ func (n *node) change(f func()) {
 }
 
 func (n *node) Image(_ context.Context, ref string) (_ imagegc.Image, ok bool, _ error) {
-	n.change(func() { ok = n.present[ref] })
-	return imagegc.Image{}, ok, nil
+	n.change(func() { ok = n.present[imageOf(ref).Tags[0]] })
+	return imageOf(ref), ok, nil
+}
+
+// imageOf takes a name or an ID.
+func imageOf(ref string) imagegc.Image {
+	name := strings.TrimPrefix(ref, "id-")
+	return imagegc.Image{ID: "id-" + name, Tags: []string{name}}
+}
+
+func (n *node) Images(context.Context) ([]imagegc.Image, error) { return nil, nil }
+
+func (n *node) ContainerUses(context.Context) (uses []imagegc.Use, _ error) {
+	n.change(func() { uses = n.containers })
+	return uses, nil
+}
+
+func (n *node) Remove(_ context.Context, id string) error {
+	n.change(func() { delete(n.present, imageOf(id).Tags[0]) })
+	return nil
+}
+
+func (n *node) Status(context.Context) (status gateapi.Status, err error) {
+	n.change(func() {
+		if err = gateapi.ErrNoGate; n.gate != nil {
+			status, err = *n.gate, nil
+		}
+	})
+	return status, err
+}
+
+func (n *node) Hide(_ context.Context, change gateapi.Hide) (err error) {
+	n.change(func() {
+		if err = gateapi.ErrNoGate; n.gate != nil {
+			kept := slices.DeleteFunc(slices.Clone(n.gate.Hidden), func(image gateapi.HiddenImage) bool { return slices.Contains(change.Drop, image) })
+			n.gate.Hidden, err = append(kept, change.Add...), nil
+		}
+	})
+	return err
 }
 
 func (n *node) Disk(context.Context) (disk imagegc.Disk, _ error) {
@@ -56,12 +100,19 @@ func (n *node) pull(ctx context.Context, image string, auth *runtimeapi.AuthConf
 	return nil
 }
 
-func scenario(t *testing.T, s Settings, run func(*testing.T, *node)) {
+func scenario(t *testing.T, s Settings, run func(*testing.T, *node), prepare ...func(*node)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		s.MaxPercent = func(imagegc.Disk) int { return 85 }
 		n := &node{settings: s, present: map[string]bool{"there": true}}
-		n.warmer = New(n, n.pull, slog.New(slog.DiscardHandler))
+		n.settings.KubeletPulled, n.settings.NeededWithoutLogin = func(imagegc.Image) bool { return false }, func(imagegc.Image) bool { return false }
+		n.warmer = New(Parts{
+			Store: n, Gate: n, Pull: n.pull, Record: filepath.Join(t.TempDir(), "warm.json"), Log: slog.New(slog.DiscardHandler),
+			Guarded: func(_ Settings, err error) { n.change(func() { n.unguarded = err }) },
+		})
+		for _, f := range prepare {
+			f(n)
+		}
 		go n.warmer.Run(t.Context(), func() (s Settings, _ <-chan struct{}) {
 			n.change(func() { s = n.settings })
 			return s, nil
@@ -132,7 +183,7 @@ func TestFailuresBackOffAndStarveNothing(t *testing.T) {
 func TestUsesTheSecretAndHidesIt(t *testing.T) {
 	wrong := writeSecret(t, `{"auths": {"docker.io": {"username": "u", "password": "hunter2"}}}`)
 	both := writeSecret(t, `{"auths": {"docker.io/library": {"username": "u", "password": "hunter2"}, "docker.io": {"username": "u", "password": "right"}}}`)
-	scenario(t, Settings{Images: []string{"private"}, SecretFile: wrong}, func(t *testing.T, n *node) {
+	scenario(t, Settings{Images: []string{"private"}, Shared: []string{"private"}, SecretFile: wrong}, func(t *testing.T, n *node) {
 		n.after(t, 61*time.Second, "private", Failed)
 		if got := n.warmer.Status()[0].Message; got != `refused "[redacted]"` {
 			t.Errorf("message: %s", got)
