@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/grants"
@@ -21,6 +23,9 @@ import (
 type Files struct {
 	dir, sharedDir, podsDir string
 
+	// label lets every container read a file under SELinux, since runtimes relabel only the kubelet's mounts.
+	label func(path string)
+
 	mu sync.Mutex
 	// written is keyed by folder.
 	written map[string]contents
@@ -30,7 +35,7 @@ type contents struct{ cpus, nodes, mems string }
 
 // NewFiles returns the Files under dir, which must have the same path on the host and belongs on a tmpfs.
 func NewFiles(dir string) *Files {
-	return &Files{dir: dir, sharedDir: filepath.Join(dir, "shared"), podsDir: filepath.Join(dir, "pods"), written: map[string]contents{}}
+	return &Files{dir: dir, sharedDir: filepath.Join(dir, "shared"), podsDir: filepath.Join(dir, "pods"), written: map[string]contents{}, label: labelForContainers}
 }
 
 func (f *Files) dirOf(pod workload.Pod, container string) string {
@@ -114,12 +119,14 @@ func (f *Files) write(dir string, c contents) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
+	f.label(dir)
 	// cpus comes last, so that one who watches it finds the others current.
 	for _, file := range [][2]string{{"mems", c.mems}, {"nodes", c.nodes}, {"cpus", c.cpus}} {
 		next := filepath.Join(f.dir, "next")
 		if err := os.WriteFile(next, []byte(file[1]+"\n"), 0o644); err != nil {
 			return err
 		}
+		f.label(next)
 		if err := os.Rename(next, filepath.Join(dir, file[0])); err != nil {
 			return err
 		}
@@ -150,4 +157,9 @@ func (f *Files) Prune(manager *grants.Manager) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// labelForContainers fails, without harm, where there is no SELinux or its policy lacks the type.
+func labelForContainers(path string) {
+	_ = unix.Lsetxattr(path, "security.selinux", []byte("system_u:object_r:container_file_t:s0"), 0)
 }

@@ -85,6 +85,21 @@ func TestConditionWrites(t *testing.T) {
 		}
 	})
 
+	scenario(t, "one where the API server drops the generation", func(n *node) {
+		n.dropsGeneration = true
+		p := n.run(500, 64, "")
+		n.period()
+		p.ask(700, 64)
+		n.apply(p, "")
+		n.period()
+		patches := n.patches
+		n.period()
+		if n.period(); n.patches != patches {
+			n.t.Errorf("%d more patches at rest", n.patches-patches)
+		}
+		n.expectCondition(p, "True Verified 0")
+	})
+
 	scenario(t, "a failed one is tried again, and release takes it back", func(n *node) {
 		p := n.run(500, 64, "")
 		n.period()

@@ -43,6 +43,8 @@ type node struct {
 	updates       []*runtimeapi.LinuxContainerResources
 	gets, patches int
 	patchErr      error
+	// dropsGeneration is for an API server before 1.34.
+	dropsGeneration bool
 }
 
 // fakePod has one container, c.
@@ -257,7 +259,11 @@ func (n *node) PatchPodStatus(_ context.Context, _, name string, patch []byte) e
 	after, err := strategicpatch.StrategicMergePatch(before, patch, corev1.Pod{})
 	n.must(err)
 	p.cached = new(corev1.Pod)
-	return json.Unmarshal(after, p.cached)
+	err = json.Unmarshal(after, p.cached)
+	if c := conditionOf(p.cached, ConditionType); c != nil && n.dropsGeneration {
+		c.ObservedGeneration = 0
+	}
+	return err
 }
 
 func (n *node) UpdateResources(_ context.Context, id string, change *runtimeapi.LinuxContainerResources) error {

@@ -44,6 +44,13 @@ func (k *Keeper) reconcileDriver(ctx context.Context, p pass, g goal, csiNode *s
 		}
 		want, d.Usage = slotsLeft(usage, want), &usage
 	}
+	if g.byKubelet {
+		// The kubelet has up to a period to follow the driver.
+		if want != t.answer.count && (t.seen == Unlimited || t.seen > want) {
+			d.State, d.Wanted = report.VolumeSlotsIgnored, want.String()
+		}
+		return d
+	}
 	if p.Mode == config.Observe {
 		d.State = report.VolumeObserved
 	} else if !t.stale {

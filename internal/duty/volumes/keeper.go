@@ -182,6 +182,8 @@ type goal struct {
 	slots  *Slots
 	// restore gives the driver's own answer back, once.
 	restore bool
+	// byKubelet only checks the count, since the kubelet would undo a write.
+	byKubelet bool
 }
 
 // goalFor returns nil for a count that is not Stowage's to change, and the state says why.
@@ -194,7 +196,7 @@ func (k *Keeper) goalFor(p pass, csiNode *storagev1.CSINode, name string) (repor
 		named, isNamed := p.driver(name)
 		switch byKubelet := declared > 0 && p.kubeletRefreshes(p.node.Status.NodeInfo.KubeletVersion); {
 		case byKubelet && named.Slots != nil:
-			return report.VolumeSlotsIgnored, nil
+			return report.VolumeKubeletRefreshes, &goal{period: declared, slots: named.Slots, byKubelet: true}
 		case byKubelet:
 			return report.VolumeKubeletRefreshes, nil
 		case isNamed || declared > 0:

@@ -58,7 +58,8 @@ func TestWhoKeepsADriverThatSetsAPeriod(t *testing.T) {
 		"gate on":         {"v1.34.3", new(true), nil, report.VolumeKubeletRefreshes, "a=39,b=39", "working/Working"},
 		"new kubelet":     {"v1.35.0-gke.1", nil, nil, report.VolumeKubeletRefreshes, "a=39,b=39", "working/Working"},
 		"unknown kubelet": {"", nil, nil, report.VolumeKubeletRefreshes, "a=39,b=39", "working/Working"},
-		"with slots":      {"v1.37.2", nil, []DriverSettings{shared(28)}, report.VolumeSlotsIgnored, "a=39,b=39", "failing/SlotsIgnored"},
+		"as with EBS":     {"v1.37.2", nil, []DriverSettings{shared(28)}, report.VolumeKubeletRefreshes, "a=39,b=39", "working/Working"},
+		"too few slots":   {"v1.37.2", nil, []DriverSettings{shared(4)}, report.VolumeSlotsIgnored, "a=39,b=39", "failing/SlotsIgnored"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
