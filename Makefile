@@ -20,7 +20,7 @@ BUILDFLAGS = -tags grpcnotrace -ldflags '-s -w -X main.version=$(VERSION)'
 # with the kubelet.
 E2E = go -C test test -v -count=1 -timeout=3h -p 1 -run "$$RUN"
 
-.PHONY: build install test soak vet lint e2e e2e-full bench demo lab-up lab-reset lab-down dist image push manifest schema api clean bin/lab
+.PHONY: build install test test-arm64 soak vet lint e2e e2e-full bench demo lab-up lab-reset lab-down dist image push manifest schema api clean bin/lab
 .NOTPARALLEL:
 
 build:
@@ -38,6 +38,9 @@ CAPTURES = ^TestCaptures$$|RealMachines$$
 test:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -run "$$RUN" -skip '$(CAPTURES)' ./...
 	go test -run '$(CAPTURES)' ./numa ./internal/cli/snapshot
+
+test-arm64: bin/lab
+	GOARCH=arm64 go test -exec "$$(bin/lab arm-emulator)" -run "$$RUN" -timeout=1h ./...
 
 # The long form of the seeded runs with injected failures. Their files are many and small.
 soak:

@@ -214,3 +214,12 @@ func TestQuotaOnlyWhereNeeded(t *testing.T) {
 		}
 	}
 }
+
+func TestOlderKubernetesIsRefused(t *testing.T) {
+	if _, err := render(t, "--kube-version=1.30.0-eks-1"); err != nil {
+		t.Error(err)
+	}
+	if _, err := render(t, "--kube-version=1.29.15"); err == nil || !strings.Contains(err.Error(), "requires kubeVersion: >=1.30") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -20,13 +20,13 @@ func TestImagesAgeing(t *testing.T) {
 	const maxAge = 30 * time.Second
 	m := useImages(use(t))
 	protected := protectEachKind(m)
-	warm := m.offer("warm", m.runnable("warm"), registry.Options{Password: "open-sesame"})
+	warm := m.offer("warm", m.runnable("warm"), registry.Options{Password: warmPassword})
 	m.must(m.Apply(m.ctx, fmt.Sprintf(warmSecret, lab.Namespace, lab.TestRegistry)))
 	m.cleanup(func(ctx context.Context) error {
 		_, err := m.Kubectl(ctx, "delete", "secret", "warm", "--namespace", lab.Namespace)
 		return err
 	})
-	m.install(m.config(fmt.Sprintf("imageMaximumGCAge: %s\nkeepWarmImages: [%q]", maxAge, warm.Reference), "*/"+m.prefix+"list?d"), "images.pullSecret=warm")
+	m.install(m.config(fmt.Sprintf("imageMaximumGCAge: %s\nkeepWarmImages: [{image: %q, shared: true}]", maxAge, warm.Reference), "*/"+m.prefix+"list?d"), "images.pullSecret=warm")
 	m.await("warm", true)
 	protected["warm"] = imagegc.KeepWarm
 
@@ -88,7 +88,7 @@ kind: Secret
 metadata: {name: warm, namespace: %[1]s}
 type: kubernetes.io/dockerconfigjson
 stringData:
-  .dockerconfigjson: '{"auths": {"%[2]s": {"username": "user", "password": "open-sesame"}}}'
+  .dockerconfigjson: '{"auths": {"%[2]s": {"username": "user", "password": "` + warmPassword + `"}}}'
 `
 
 // protectEachKind returns why each of the images that it makes must stay.
@@ -145,3 +145,6 @@ func removalOf(m *imageNode, name string) (r removal) {
 	})
 	return r
 }
+
+// warmPassword is the login to the images that the agent pre-pulls with a Secret.
+const warmPassword = "open-sesame"

@@ -52,7 +52,9 @@ func useProfile(t *testing.T, profile lab.Profile) *node {
 	if openErr != nil {
 		t.Fatal(openErr)
 	}
-	return &node{Lab: shared, t: t, ctx: t.Context(), logsKept: new(bool)}
+	n := &node{Lab: shared, t: t, ctx: t.Context(), logsKept: new(bool)}
+	n.watchKernel()
+	return n
 }
 
 func open(ctx context.Context, profile lab.Profile) error {

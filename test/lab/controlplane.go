@@ -31,7 +31,7 @@ func controlPlane(p programs, profile Profile, custom ControlPlane) []wire.Proce
 			}
 		}
 		// Before 1.35 volume counts cannot change by default.
-		if profile.Prebuilt && name == "kube-apiserver" {
+		if profile.Prebuilt && !profile.Oldest && name == "kube-apiserver" {
 			argv = append(argv, "--feature-gates=MutableCSINodeAllocatableCount=true")
 		}
 		if name == "kube-apiserver" {

@@ -33,7 +33,7 @@ type Process struct {
 }
 
 // PodCgroup is the folder of the process's pod.
-func (p Process) PodCgroup() string { return path.Dir(p.Cgroup) }
+func (p Process) PodCgroup() string { return path.Dir(strings.TrimSuffix(p.Cgroup, "/container")) }
 
 func (p Process) String() string {
 	return fmt.Sprintf("%s/%s (%s, pid %d) on CPUs %s", p.Pod, p.Container, p.Command, p.PID, p.CPUs)

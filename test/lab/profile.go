@@ -12,6 +12,10 @@ type Profile struct {
 	Prebuilt bool
 	// Old gives the node an older kubelet, Debian's containerd without NRI, the cgroupfs driver and cgroup v1.
 	Old bool
+	// Containerd is a key of parts.OlderContainerd, or empty.
+	Containerd string
+	// Oldest makes the prebuilt Kubernetes the oldest that the chart accepts.
+	Oldest bool
 }
 
 // Standard has 16 CPUs: 0-3 on NUMA node 0, 4-7 on node 1, and so on.

@@ -44,11 +44,19 @@ func prepare(ctx context.Context, store parts.Store, profile Profile) (programs,
 	}
 	if profile.Prebuilt {
 		group.Go(func() (err error) {
+			version := "=1.34.3"
+			if profile.Oldest {
+				version = "=1.30.3"
+			}
 			p.Kubernetes, err = store.Conda(ctx, "prebuilt-kubernetes",
-				"kubernetes-server=1.34.3", "kubernetes-node=1.34.3", "kubernetes-client=1.34.3", "kubernetes-helm=4.2.0")
+				"kubernetes-server"+version, "kubernetes-node"+version, "kubernetes-client"+version, "kubernetes-helm=4.2.0")
 			p.Helm = p.Kubernetes
 			return err
 		})
+	}
+	containerd, older := parts.OlderContainerd[profile.Containerd]
+	if !older {
+		containerd = parts.Containerd
 	}
 	group.Go(func() (err error) {
 		for _, step := range []struct {
@@ -58,7 +66,7 @@ func prepare(ctx context.Context, store parts.Store, profile Profile) (programs,
 		}{
 			{!profile.Prebuilt, parts.Kubernetes, &p.Kubernetes},
 			{!profile.Prebuilt, parts.Helm, &p.Helm},
-			{profile.hasGuest() && !profile.Old, parts.Containerd, &p.Containerd},
+			{profile.hasGuest() && !profile.Old, containerd, &p.Containerd},
 			{profile.hasGuest() && !profile.Old, parts.Runc, &p.Runc},
 		} {
 			if step.wanted {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -85,12 +86,21 @@ func (l *Lab) writeDisk(ctx context.Context, files map[string][]byte) error {
 		files["/etc/containerd/certs.d/"+host+"/hosts.toml"] = fmt.Appendf(nil, "server = %q\n[host]\n", "http://"+host)
 	}
 	p := l.state.Programs
-	disk := parts.Disk{Debian: p.Debian, Old: l.Profile().Old, Files: files, Programs: []string{p.Labguest}}
-	if disk.Old {
-		disk.Programs = append(disk.Programs, filepath.Join(p.OldKubelet, "kubelet"))
-	} else {
-		disk.Programs = append(disk.Programs, filepath.Join(p.Kubernetes, "kubelet"), filepath.Join(p.Runc, "runc"),
-			filepath.Join(p.Containerd, "containerd"), filepath.Join(p.Containerd, "containerd-shim-runc-v2"), filepath.Join(p.Containerd, "ctr"))
+	disk := parts.Disk{Debian: p.Debian, Files: files, Programs: []string{p.Labguest}}
+	if l.Profile().Old {
+		disk.Layers, disk.Programs = []string{"old"}, append(disk.Programs, filepath.Join(p.OldKubelet, "kubelet"))
+		return disk.Write(ctx, l.path(diskFile))
+	}
+	containerd, err := filepath.Glob(filepath.Join(p.Containerd, "c*"))
+	if err != nil {
+		return err
+	}
+	disk.Programs = slices.Concat(disk.Programs, containerd, []string{filepath.Join(p.Kubernetes, "kubelet"), filepath.Join(p.Runc, "runc")})
+	if l.Profile().Containerd != "" {
+		disk.Layers = append(disk.Layers, "older-containerd")
+	}
+	if l.Profile().Oldest {
+		disk.Layers = append(disk.Layers, "oldest-kubernetes")
 	}
 	return disk.Write(ctx, l.path(diskFile))
 }

@@ -22,6 +22,7 @@ spec:
           "stowage.dev/strict-reservation": "Stowage/StrictReservation",
           "stowage.dev/exclusive-cpus": "Stowage/ExclusiveCPUs",
           "stowage.dev/exclusive-cpu-resize": "Stowage/ExclusiveCPUResize",
+          "stowage.dev/cpu-partitions": "Stowage/CPUPartitions",
           "stowage.dev/memory-pinning": "Stowage/MemoryPinning",
           "stowage.dev/numa-alignment": "Stowage/NUMAAlignment",
           "stowage.dev/pull-limit": "Stowage/PullLimit",

@@ -90,6 +90,8 @@ func rowOf(node *corev1.Node) Node {
 		switch c := conditions[feature.Key()]; {
 		case c.Status == corev1.ConditionTrue:
 			row.Features = append(row.Features, feature)
+		case feature == report.CPUPartitions && (c.Reason == "KernelTooOld" || c.Reason == "CgroupV1"):
+			// The feature is on by default, and nobody asked this node for it.
 		case c.Status == corev1.ConditionFalse && c.Reason != report.Off("").Reason:
 			fault := row.degrade(c.Reason, c.Message)
 			fault.Features = append(fault.Features, feature)

@@ -72,6 +72,6 @@ func shortName(f report.Feature) string {
 	return cmp.Or(map[report.Feature]string{
 		report.StrictReservation: "strict", report.ExclusiveCPUs: "cpus", report.ExclusiveResize: "resize",
 		report.MemoryPinning: "memory", report.NUMAAlignment: "numa", report.PullLimit: "pulls",
-		report.ImageAgeing: "ageing", report.LiveVolumeLimits: "volumes",
+		report.ImageAgeing: "ageing", report.LiveVolumeLimits: "volumes", report.CPUPartitions: "partitions",
 	}[f], string(f))
 }

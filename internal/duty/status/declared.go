@@ -104,6 +104,7 @@ func declaredName(f report.Feature) string {
 	return declaredPrefix + map[report.Feature]string{
 		report.StrictReservation: "StrictReservation",
 		report.ExclusiveCPUs:     "ExclusiveCPUs",
+		report.CPUPartitions:     "CPUPartitions",
 		report.ExclusiveResize:   "ExclusiveCPUResize",
 		report.MemoryPinning:     "MemoryPinning",
 		report.NUMAAlignment:     "NUMAAlignment",

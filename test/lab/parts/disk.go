@@ -10,14 +10,14 @@ import (
 	"syscall"
 )
 
-//go:embed all:guest all:old
+//go:embed all:guest all:old all:older-containerd all:oldest-kubernetes
 var guestFiles embed.FS
 
 // Disk describes the guest's only disk.
 type Disk struct {
 	Debian Debian
-	// Old lays the files under old/ over those under guest/.
-	Old bool
+	// Layers name the folders whose files go over those under guest/.
+	Layers []string
 	// Programs are files of the host that go to /usr/local/bin.
 	Programs []string
 	// Files, by their path in the guest, add to or replace those under guest/.
@@ -57,11 +57,7 @@ func (d Disk) writeFiles(root string) error {
 		}
 		return os.WriteFile(name, data, 0o644)
 	}
-	layers := []string{"guest"}
-	if d.Old {
-		layers = append(layers, "old")
-	}
-	for _, layer := range layers {
+	for _, layer := range append([]string{"guest"}, d.Layers...) {
 		err := fs.WalkDir(guestFiles, layer, func(name string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() {
 				return err

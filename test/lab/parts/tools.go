@@ -20,14 +20,25 @@ type Tool struct {
 	ldflags string
 	// cPackages are the Debian packages of a build with cgo.
 	cPackages []string
+	// suite is a package whose tests are the program.
+	suite string
 }
 
 // The lab's third-party programs.
 var (
 	Kubernetes = Tool{name: "kubernetes", ldflags: "-X k8s.io/component-base/version.gitVersion=v1.37.2"}
 	Containerd = Tool{name: "containerd", tags: "no_btrfs,no_devmapper,no_zfs,no_aufs"}
-	Helm       = Tool{name: "helm", ldflags: "-X helm.sh/helm/v3/internal/version.version=v3.22.0"}
-	Runc       = Tool{
+	// OlderContainerd has the releases whose NRI knows fewer events, by version.
+	OlderContainerd = map[string]Tool{
+		"1.7": {name: "containerd-1.7", tags: Containerd.tags}, "2.0": {name: "containerd-2.0", tags: Containerd.tags}, "2.1": {name: "containerd-2.1", tags: Containerd.tags},
+	}
+	GVisor = Tool{name: "gvisor"}
+	// SchedulerPlugins is the scheduler that has NodeResourceTopologyMatch.
+	SchedulerPlugins = Tool{name: "scheduler-plugins"}
+	// Critest is a test binary.
+	Critest = Tool{name: "cri-tools", suite: "sigs.k8s.io/cri-tools/cmd/critest"}
+	Helm    = Tool{name: "helm", ldflags: "-X helm.sh/helm/v3/internal/version.version=v3.22.0"}
+	Runc    = Tool{
 		name:      "runc",
 		tags:      "seccomp,urfave_cli_no_docs,netgo,osusergo",
 		ldflags:   "-linkmode external -extldflags -static",
@@ -56,7 +67,11 @@ func (s Store) Tool(ctx context.Context, t Tool) (string, error) {
 		if err := Need(ctx, t.cPackages...); err != nil {
 			return err
 		}
-		cmd := s.goCommand(ctx, "test/lab/tools/"+t.name, "build", "-tags", t.tags, "-ldflags", "-s -w "+t.ldflags, "-o", dir+"/", "tool")
+		verb, pattern := []string{"build"}, "tool"
+		if t.suite != "" {
+			verb, pattern = []string{"test", "-c"}, t.suite
+		}
+		cmd := s.goCommand(ctx, "test/lab/tools/"+t.name, append(verb, "-tags", t.tags, "-ldflags", "-s -w "+t.ldflags, "-o", dir+"/", pattern)...)
 		if t.cPackages != nil {
 			cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
 		}

@@ -17,3 +17,13 @@ func (s Store) Promtool(ctx context.Context) (string, error) {
 	})
 	return filepath.Join(dir, "promtool"), err
 }
+
+// Unpacked returns a folder with the files of Debian packages, which are not installed.
+func (s Store) Unpacked(ctx context.Context, packages ...string) (string, error) {
+	return s.cached(packages[0], packages, func(dir string) error {
+		cmd := exec.CommandContext(ctx, "sh", append([]string{"-ec", `apt-get download "$@"; for deb in *.deb; do dpkg-deb -x $deb .; done; rm *.deb`, "sh"}, packages...)...)
+		cmd.Dir = dir
+		_, err := Output(cmd)
+		return err
+	})
+}

@@ -14,7 +14,7 @@ import (
 	"stowage.dev/stowage/test/lab/parts"
 )
 
-const usage = `usage: lab up | reset | down | sh SCRIPT | kubectl ARGS | logs | linter`
+const usage = `usage: lab up | reset | down | sh SCRIPT | kubectl ARGS | logs | linter | arm-emulator`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -41,20 +41,22 @@ func run(ctx context.Context, args []string) error {
 	case "down":
 		return lab.Down(ctx)
 	case "linter":
-		return printLinter(ctx)
+		return printPath(ctx, parts.Store.Lint)
+	case "arm-emulator":
+		return printPath(ctx, parts.Store.ArmEmulator)
 	case "sh", "kubectl", "logs":
 		return look(ctx, args[0], args[1:])
 	}
 	return errors.New(usage)
 }
 
-// printLinter prints the path of the pinned golangci-lint.
-func printLinter(ctx context.Context) error {
+// printPath prints the path of a program, which it fetches first if need be.
+func printPath(ctx context.Context, of func(parts.Store, context.Context) (string, error)) error {
 	store, err := parts.Open()
 	if err != nil {
 		return err
 	}
-	path, err := store.Lint(ctx)
+	path, err := of(store, ctx)
 	if err == nil {
 		fmt.Println(path)
 	}
