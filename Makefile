@@ -40,7 +40,7 @@ test:
 	go test -run '$(CAPTURES)' ./numa ./internal/cli/snapshot
 
 test-arm64: bin/lab
-	GOARCH=arm64 go test -exec "$$(bin/lab arm-emulator)" -run "$$RUN" -timeout=1h ./...
+	export STOWAGE_TEST_EMULATOR="$$(bin/lab arm-emulator)"; GOARCH=arm64 go test -exec "$$STOWAGE_TEST_EMULATOR" -run "$$RUN" -timeout=1h ./...
 
 # The long form of the seeded runs with injected failures. Their files are many and small.
 soak:

@@ -46,6 +46,8 @@ type Options struct {
 	InstallPullGate bool
 	// AutoInstallPullGate does so only while the configuration asks for something that takes the gate.
 	AutoInstallPullGate bool
+	// Placeholder says that a placeholder pod runs on this node, in the agent's namespace. The start-up taint waits for it.
+	Placeholder bool
 	// Profiling serves /debug/pprof/ on the root-only socket in RunDir, never at Listen.
 	Profiling bool
 	// Version is reported in status and metrics.

@@ -94,10 +94,12 @@ func TestAllocatableCondition(t *testing.T) {
 			b.allocatable(allocatable)
 			r := b.mustStart(strictFile + "reservedSystemCPUs: 0-1\n")
 			published := r.await("NoNRI", "2-7").Published
-			i := slices.IndexFunc(published.Conditions, func(c report.Condition) bool { return c.Type == report.ExcessAllocatableCondition })
-			if got := published.Conditions[i]; got.Status != want.status || got.Message != want.message {
-				t.Errorf("got %+v", got)
-			}
+			r.eventually(func() error {
+				all := r.agent.report().Published.Conditions
+				return unless(slices.ContainsFunc(all, func(c report.Condition) bool {
+					return c.Type == report.ExcessAllocatableCondition && c.Status == want.status && c.Message == want.message
+				}), "got %+v", all)
+			})
 			findings := published.Features
 			if got := findings[report.StrictReservation]; got != report.Working("no pod runs on CPUs 0-1") {
 				t.Errorf("strict reservation: %+v", got)

@@ -9,6 +9,7 @@ import (
 	"stowage.dev/stowage/internal/cgroup"
 	"stowage.dev/stowage/internal/duty/cpus"
 	"stowage.dev/stowage/internal/duty/limits"
+	"stowage.dev/stowage/internal/duty/scheduling"
 	"stowage.dev/stowage/internal/duty/status"
 	"stowage.dev/stowage/internal/duty/volumes"
 	"stowage.dev/stowage/internal/host"
@@ -47,18 +48,22 @@ func (a *agent) addDuties() *http.ServeMux {
 	})
 	cpusDuty := cpus.New(cpus.Deps{
 		Settings: a.settings, Grants: a.grants, Cgroups: cgroups.Writer, Runtime: lister, Plugin: plugin,
-		RestoreQuotas: limitsDuty.Keeper.RestoreQuotas, Pods: a.pods, Evict: a.api.Evict, Events: a.events,
+		RestoreQuotas: limitsDuty.Keeper.RestoreQuotas, Pods: a.pods, Evict: a.api.Evict, JobFailureRules: a.api.JobFailureRules, Events: a.events,
 		Root: a.root, FilesDir: filepath.Join(a.opts.RunDir, "cpus"), Metrics: a.metrics, Panics: a.duties.Failures(cpus.Name), Log: a.log,
 	})
 	plugin.Handler = nri.Chain{limitsDuty.Keeper, cpusDuty.Hooks()}
 	pullsDuty, imagesDuty := a.imageDuties(lister)
 	volumesDuty := volumes.New(volumes.Deps{Settings: a.settings, API: a.api, Node: a.node, Root: a.opts.root, Metrics: a.metrics, Log: a.log})
+	schedulingDuty := scheduling.New(scheduling.Deps{
+		Settings: a.settings.Current, Grants: a.grants, Node: a.node, Pods: a.pods, API: a.api, Namespace: a.opts.pod.Namespace, HasPlaceholder: a.opts.Placeholder,
+		DevicePlugins: filepath.Join(a.opts.root, host.Root, host.KubeletDir, "device-plugins"), Metrics: a.metrics, Log: a.log,
+	})
 	a.status = status.New(status.Deps{
 		Settings: a.settings, Duties: a.duties, Node: a.node, Pods: a.pods, Custom: a.api.Custom, Events: a.events, Metrics: a.metrics, Log: a.log,
 	})
 	a.release = &releaseTracker{agent: a}
 	// The status duty's notes come first, since they hold a command and a long message is cut at its end.
-	a.duties.Add(a.status, cpusDuty, limitsDuty, pullsDuty, imagesDuty, volumesDuty, a.release)
+	a.duties.Add(a.status, cpusDuty, limitsDuty, pullsDuty, imagesDuty, volumesDuty, schedulingDuty, a.release)
 
 	routes := http.NewServeMux()
 	control.Handle(routes, report.ImagesRoute, func(ctx context.Context) (report.Images, error) { return imagesDuty.Images(ctx), nil })

@@ -7,6 +7,19 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Source: stowage/templates/placeholder.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: stowage-placeholder
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+# The highest that is not critical, since a kubelet evicts other pods to admit a critical one.
+value: 1000000000
+preemptionPolicy: Never
+---
 # Source: stowage/templates/resourcequota.yaml
 apiVersion: v1
 kind: ResourceQuota
@@ -92,6 +105,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: ["impersonate-on:associated-node:list", "impersonate-on:associated-node:watch"]
+  # To learn whether an eviction would count against a Job's backoffLimit.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
     resourceNames: [stowage-all-pods]
@@ -159,6 +176,40 @@ subjects:
     name: stowage
     namespace: stowage
 ---
+# Source: stowage/templates/placeholder.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stowage-placeholder
+  namespace: stowage
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+---
+# Source: stowage/templates/placeholder.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stowage-placeholder
+  namespace: stowage
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: stowage-placeholder
+subjects:
+  - kind: ServiceAccount
+    name: stowage
+    namespace: stowage
+---
 # Source: stowage/templates/daemonset.yaml
 apiVersion: apps/v1
 kind: DaemonSet
@@ -209,6 +260,7 @@ spec:
             - --nri-socket=/var/run/nri/nri.sock
             - --log-level=info
             - --install-pull-gate=auto
+            - --placeholder
           env:
             - name: NODE_NAME
               valueFrom:
@@ -316,6 +368,59 @@ spec:
             path: /var/lib/kubelet/plugins
             type: DirectoryOrCreate
 ---
+# Source: stowage/templates/placeholder.yaml
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: stowage-placeholder
+  namespace: stowage
+  labels: {"app.kubernetes.io/instance":"stowage","app.kubernetes.io/name":"stowage-placeholder"}
+spec:
+  selector:
+    matchLabels: {"app.kubernetes.io/instance":"stowage","app.kubernetes.io/name":"stowage-placeholder"}
+  # The old pod withholds the CPUs until the agent has had time to resize the new one.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 100%
+      maxUnavailable: 0
+  minReadySeconds: 10
+  template:
+    metadata:
+      labels: {"app.kubernetes.io/instance":"stowage","app.kubernetes.io/name":"stowage-placeholder"}
+      annotations:
+        stowage.dev/placeholder: "true"
+        stowage.dev/exclusive-cpus: "false"
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+    spec:
+      priorityClassName: stowage-placeholder
+      # It takes no pod address, and starts before the pod network.
+      hostNetwork: true
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 1
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: placeholder
+          image: "stowage.dev/stowage:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [placeholder]
+          env:
+            - {name: GOMAXPROCS, value: "1"}
+          # Guaranteed, so that its size does not change the weight of the Burstable pods.
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+            limits: {cpu: 10m, memory: 32Mi}
+          securityContext:
+            runAsUser: 65534
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
 # Source: stowage/templates/confinement-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -332,7 +437,7 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [UPDATE]
-        resources: [nodes, nodes/status, pods/status]
+        resources: [nodes, nodes/status, pods/status, pods/resize]
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
@@ -400,14 +505,21 @@ spec:
     - expression: >-
         variables.resource != "nodes" ||
         [variables.old, variables.new].all(o, o.?status.orValue({}).all(field,
-          field in ["conditions", "declaredFeatures"] || variables.old.?status[?field] == variables.new.?status[?field]) &&
+          field in ["conditions", "declaredFeatures", "capacity", "allocatable"] || variables.old.?status[?field] == variables.new.?status[?field]) &&
         o.?status.?conditions.orValue([]).all(c,
           c.type == "StowageReady" || c.type.startsWith("stowage.dev/") ||
           [variables.old, variables.new].all(p, c in p.?status.?conditions.orValue([]))) &&
+        ["capacity", "allocatable"].all(list, o.?status[?list].orValue({}).all(name,
+          name.startsWith("stowage.dev/") || variables.old.?status[?list][?name] == variables.new.?status[?list][?name])) &&
         o.?status.?declaredFeatures.orValue([]).all(name,
           name.startsWith("Stowage/") ||
           [variables.old, variables.new].all(p, name in p.?status.?declaredFeatures.orValue([]))))
-      message: in a Node's status the agent may change only its own conditions and declared features
+      message: in a Node's status the agent may change only its own conditions, resources and declared features
+      reason: Forbidden
+    - expression: >-
+        request.?subResource.orValue("") != "resize" ||
+        variables.old.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "stowage-placeholder")
+      message: the agent may resize only its placeholder
       reason: Forbidden
 ---
 # Source: stowage/templates/eviction-policy.yaml

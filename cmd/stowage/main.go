@@ -59,6 +59,7 @@ Under the name kubectl-stowage, this binary is a kubectl plugin for a whole clus
 		newGateCommand(),
 		newImagesCommand(),
 		newReleaseCommand(),
+		newPlaceholderCommand(),
 		newVersionCommand(root.Name()),
 	)
 	return root

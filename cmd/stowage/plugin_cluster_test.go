@@ -98,6 +98,7 @@ func serveAgent(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	const metrics = "stowage_free_cpus{numa_node=\"0\"} 5\nstowage_free_cpus{numa_node=\"1\"} 7\n" +
+		"stowage_largest_grant_cpus 7\nstowage_waiting_pods 1\n" +
 		"stowage_gate_up 1\nstowage_gate_current_pulls{state=\"running\"} 2\n" +
 		"stowage_gate_current_pulls{state=\"overdue\"} 1\nstowage_gate_current_pulls{state=\"waiting\"} 40\n"
 	switch forward := r.PathValue("stream") == "portforward"; {

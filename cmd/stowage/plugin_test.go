@@ -16,11 +16,11 @@ func TestPlugin(t *testing.T) {
 	c.add("bare", "Ready True KubeletReady")
 	kubeconfig := c.start(t)
 	t.Setenv("KUBECONFIG", kubeconfig)
-	const table = `NODE  AGENT     RESERVED  FREE  PULLING  QUEUED  VOLUMES           FEATURES    DEGRADED
-fit   Ready     0-1       12    3        40      a=26,b=unlimited  cpus,pulls  -
-sick  NotReady  -         ?     ?        ?       -                 -           RuntimeUnavailable,No\x1bGate,AllocatableTooHigh
-gone  NotReady  -         ?     ?        ?       -                 -           NodeNotReady,NoAgent
-bare  -         -         -     -        -       -                 -           -
+	const table = `NODE  AGENT     RESERVED  FREE  PULLING  QUEUED  VOLUMES           FEATURES    DEGRADED                                          LARGEST  WAITING
+fit   Ready     0-1       12    3        40      a=26,b=unlimited  cpus,pulls  -                                                 7        1
+sick  NotReady  -         ?     ?        ?       -                 -           RuntimeUnavailable,No\x1bGate,AllocatableTooHigh  ?        ?
+gone  NotReady  -         ?     ?        ?       -                 -           NodeNotReady,NoAgent                              ?        ?
+bare  -         -         -     -        -       -                 -           -                                                 -        -
 warning: free CPUs and pulls are unknown where a ? stands: node sick: connection refused
 `
 	for args, want := range map[string]struct {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,7 +29,8 @@ func start(t *testing.T, stdin *os.File, args ...string) *exec.Cmd {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	cmd := exec.CommandContext(ctx, os.Args[0], args...)
+	argv := slices.Concat(strings.Fields(os.Getenv("STOWAGE_TEST_EMULATOR")), os.Args[:1], args)
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Env, cmd.Stdin = append(os.Environ(), asCommand+"=1", "NODE_NAME="), stdin
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

@@ -63,6 +63,21 @@ pullGate:
   # false: nowhere.
   install: auto
 
+placeholder:
+  # A tiny pod on each node, which the agent resizes to the CPUs that the scheduler counts and pods cannot use.
+  # It needs Kubernetes 1.33, and is left out before that.
+  enabled: true
+
+exclusiveCPUsPolicy:
+  # An admission policy that has each pod which would get a grant request stowage.dev/exclusive-cpus,
+  # so that it stays Pending until a node has room. It needs Kubernetes 1.36.
+  enabled: false
+  # Give the topologyManagerScope of your configuration: container or pod.
+  scope: container
+  namespaceSelector:
+    matchExpressions:
+      - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+
 images:
   # A kubernetes.io/dockerconfigjson Secret for the images that are kept warm.
   pullSecret: ""

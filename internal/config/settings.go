@@ -42,12 +42,14 @@ const (
 	DutyImages  Duty = "images"
 	DutyStatus  Duty = "status"
 	DutyVolumes Duty = "volumes"
+	// DutyScheduling has no settings of its own, and acts where DutyCPUs does.
+	DutyScheduling Duty = "scheduling"
 )
 
 // General holds the settings that belong to no one duty.
 type General struct {
 	Mode           Mode   `json:"mode" default:"enforce" oneof:"enforce observe release"`
-	DisabledDuties []Duty `json:"disabledDuties" default:"[]" oneof:"cpus resize images status volumes"`
+	DisabledDuties []Duty `json:"disabledDuties" default:"[]" oneof:"cpus resize images status volumes scheduling"`
 	// AllowGPUDisruption permits runtime updates and systemd changes where a hook injected GPUs.
 	AllowGPUDisruption bool `json:"allowGPUDisruption"`
 	// FeatureGates are the file's own, never the kubelet's.

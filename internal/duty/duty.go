@@ -41,6 +41,9 @@ type Status struct {
 	CgroupVersion int
 	NRI           *bool
 
+	// HoldsTaint keeps the start-up taint on the Node, though the agent may be ready.
+	HoldsTaint bool
+
 	// Would is what the duty would change now, under the mode Observe.
 	Would []report.Action
 	// Left and LeftInCluster say what is still to undo on the host and in the API, and Notes what stays for good.

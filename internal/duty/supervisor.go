@@ -180,6 +180,7 @@ func (s *Status) add(other Status) {
 	maps.Copy(s.Features, other.Features)
 	s.Conditions = append(s.Conditions, other.Conditions...)
 	s.Topology, s.CgroupVersion, s.NRI = cmp.Or(other.Topology, s.Topology), cmp.Or(other.CgroupVersion, s.CgroupVersion), cmp.Or(other.NRI, s.NRI)
+	s.HoldsTaint = s.HoldsTaint || other.HoldsTaint
 	s.Would = append(s.Would, other.Would...)
 	s.Left, s.LeftInCluster, s.Notes = append(s.Left, other.Left...), append(s.LeftInCluster, other.LeftInCluster...), append(s.Notes, other.Notes...)
 }

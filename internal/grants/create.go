@@ -50,7 +50,7 @@ func (m *Manager) Create(sandbox workload.Sandbox, created workload.Container) (
 	p.containers[c.Name] = c
 	wanted := m.wanted(p)
 	before := m.holding(p, wanted)
-	refusal := m.placeCreated(p, c, wanted)
+	refusal := m.placeInTurn(p, c, wanted)
 	switch {
 	case refusal == nil:
 		c.displaced = false
@@ -59,6 +59,7 @@ func (m *Manager) Create(sandbox workload.Sandbox, created workload.Container) (
 	case m.rules.Mode == config.Observe || (c.Attempt > 0 || p.spec == nil) && (!c.FailClosed || covers(before.Grant(c.Name), wanted)):
 		m.recordProblem(p, Shortfall, wanted.Containers[indexOf(wanted, c.Name)], refusal)
 	default:
+		refusal = m.forGood(refusal, wanted)
 		m.recordProblem(p, Refused, wanted.Containers[indexOf(wanted, c.Name)], refusal)
 		p.forget(c, earlier)
 		return Decision{}, refusal

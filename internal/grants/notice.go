@@ -40,6 +40,8 @@ type Problem struct {
 	Kind Kind
 	// Reason and Message are the latest refusal's.
 	Reason, Message string
+	// Never is true if no room could appear for it on this machine.
+	Never bool
 	// Since and Last are when this demand was first and last refused.
 	Since, Last time.Time
 	demand      placement.Container
@@ -65,12 +67,14 @@ func (m *Manager) recordProblem(p *pod, kind Kind, demand placement.Container, r
 		problem = &Problem{Kind: kind, Since: now, demand: demand}
 		p.problems[demand.Name] = problem
 	}
-	problem.Reason, problem.Message, problem.Last = refusal.Reason, refusal.Message, now
+	problem.Reason, problem.Message, problem.Never, problem.Last = refusal.Reason, refusal.Message, refusal.Never, now
 	if repeated {
 		return
 	}
 	message := "waits for room: " + refusal.Error()
-	if kind != Refused {
+	if refusal.Never {
+		message = "needs another node or a smaller size: " + refusal.Error()
+	} else if kind != Refused {
 		message = fmt.Sprintf("stays on %s: %s", describe(m.held(p).Grant(demand.Name)), refusal)
 	}
 	m.notify(Notice{Kind: kind, Pod: p.Pod, Container: demand.Name, Message: message})

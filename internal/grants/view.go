@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/placement"
@@ -181,4 +183,18 @@ func (m *Manager) viewOf(p *pod) Pod {
 		view.Containers = append(view.Containers, next)
 	}
 	return view
+}
+
+// Stopped reports whether a pod's containers have all exited and will not start again, which its status shows only later.
+func (m *Manager) Stopped(uid string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.pods[uid]
+	if p == nil || p.spec == nil || p.spec.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+		return false
+	}
+	return !slices.ContainsFunc(p.spec.Spec.Containers, func(spec corev1.Container) bool {
+		c := p.containers[spec.Name]
+		return c == nil || c.live() || !c.Succeeded && p.spec.Spec.RestartPolicy != corev1.RestartPolicyNever
+	})
 }

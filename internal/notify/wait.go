@@ -58,3 +58,11 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 func Backoff(first, longest time.Duration) wait.Backoff {
 	return wait.Backoff{Duration: first, Factor: 2, Cap: longest, Steps: math.MaxInt}
 }
+
+// Sooner returns the shorter of two waits, where 0 is for ever.
+func Sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}

@@ -33,7 +33,7 @@ func (d *draft) inherit(old *record) *Refusal {
 	for i := range d.holders {
 		h := &d.holders[i]
 		if slices.ContainsFunc(d.holders[:i], func(other holder) bool { return other.Name == h.Name }) {
-			return &Refusal{ReasonInvalid, h.Name, fmt.Sprintf("two containers are named %q; rename one", h.Name)}
+			return &Refusal{Reason: ReasonInvalid, Container: h.Name, Message: fmt.Sprintf("two containers are named %q; rename one", h.Name)}
 		}
 		was := old.holder(h.Name)
 		if h.Finished {
@@ -46,7 +46,7 @@ func (d *draft) inherit(old *record) *Refusal {
 			return refusal
 		}
 		if missing := d.lacking(h.Memory); missing.Bytes > 0 && !slices.Contains(was.Memory, missing) {
-			return &Refusal{ReasonMemory, h.Name, "needs " + missing.describe() + "; the machine has no pages of that size"}
+			return &Refusal{Reason: ReasonMemory, Container: h.Name, Message: "needs " + missing.describe() + "; the machine has no pages of that size"}
 		}
 	}
 	return nil
@@ -61,7 +61,7 @@ func (h *holder) inherit(was *holder) *Refusal {
 	}
 	if h.Frozen && !h.cpus.IsEmpty() {
 		if h.Movable = false; h.CPUs != h.cpus.Len() {
-			return &Refusal{ReasonFrozen, h.Name, fmt.Sprintf("holds %s and asks for %d, but its CPUs are fixed while it runs",
+			return &Refusal{Reason: ReasonFrozen, Container: h.Name, Message: fmt.Sprintf("holds %s and asks for %d, but its CPUs are fixed while it runs",
 				count(h.cpus.Len(), "CPU"), h.CPUs)}
 		}
 	}

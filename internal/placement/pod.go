@@ -96,6 +96,8 @@ type Refusal struct {
 	Container string
 	// Message gives the cause in numbers.
 	Message string
+	// Never is for a caller to set, if it finds that the empty machine refuses too.
+	Never bool
 }
 
 func (r *Refusal) Error() string { return r.Reason + ": " + r.Message }

@@ -67,7 +67,7 @@ func New(m *numa.Machine, p Policy) (*State, error) {
 	if r.banks, err = newBanks(r.layout, p.Memory); err != nil {
 		return nil, err
 	}
-	return &State{rules: r, pods: map[string]*record{}, pinned: ledger{used: make(amounts, len(r.allocatable))}}, nil
+	return (&State{rules: r}).Empty(), nil
 }
 
 func (r *rules) rank(isolated cpuset.Set) {

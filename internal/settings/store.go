@@ -85,6 +85,12 @@ func (s *Store) Get() *Snapshot { return s.current.Load() }
 // Next returns a channel that the next Snapshot closes. Take it before Get.
 func (s *Store) Next() <-chan struct{} { return s.changes.Changed() }
 
+// Current returns both, in the right order.
+func (s *Store) Current() (*Snapshot, <-chan struct{}) {
+	next := s.Next()
+	return s.Get(), next
+}
+
 // Close deletes what the Store has kept on disk, if the node was ordered to be released.
 func (s *Store) Close() error {
 	if now := s.Get(); now == nil || now.Order == NoOrder {

@@ -19,6 +19,8 @@ const (
 	ExclusiveCPUsAnnotation = "stowage.dev/exclusive-cpus"
 	// FixedCPUsAnnotation set to "true" forbids changes to the CPUs of a running container.
 	FixedCPUsAnnotation = "stowage.dev/fixed-cpus"
+	// PlaceholderAnnotation set to "true" is for a pod whose requests only keep others away. It gets neither CPUs nor memory nodes.
+	PlaceholderAnnotation = "stowage.dev/placeholder"
 )
 
 // Demand returns what the pod's spec asks of placement, by the kubelet's rules.
@@ -61,6 +63,9 @@ func Demand(pod *corev1.Pod) placement.Pod {
 func Annotate(c placement.Container, annotations map[string]string) placement.Container {
 	if annotated(annotations[ExclusiveCPUsAnnotation], false) {
 		c.CPUs = 0
+	}
+	if annotated(annotations[PlaceholderAnnotation], true) {
+		c.CPUs, c.Memory = 0, nil
 	}
 	c.Frozen = c.Frozen || annotated(annotations[FixedCPUsAnnotation], true)
 	return c

@@ -114,6 +114,9 @@ func WhyShared(pod *corev1.Pod, container string) string {
 			return "its CPU request " + cpus.String() + " is no whole number"
 		}
 	}
+	if annotated(pod.Annotations[PlaceholderAnnotation], true) {
+		return "the pod is a placeholder"
+	}
 	if Annotate(placement.Container{CPUs: 1}, pod.Annotations).CPUs == 0 {
 		return "the pod declines exclusive CPUs with " + ExclusiveCPUsAnnotation
 	}

@@ -28,6 +28,7 @@ func scenes() []scene {
 		{"refusal", refusal},
 		{"gate", pullGate},
 		{"status", status},
+		{"scheduling", scheduling},
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 func refusal(ctx context.Context, l *lab.Lab) error {
-	say("A pod asks for 5 CPUs, and no NUMA node has that many. It waits, and says why.")
+	say("A pod asks for 5 CPUs, and no NUMA node has that many. It stays Pending, and says why.")
 	pod := lab.Pod("too-wide", lab.Container("main", lab.Guaranteed("5", "64Mi")))
 	if err := l.Create(ctx, pod); err != nil {
 		return err

@@ -80,3 +80,15 @@ func showKernel(ctx context.Context, l *lab.Lab) error {
 	}
 	return table.Flush()
 }
+
+// showKubectl is showStowage for kubectl.
+func showKubectl(ctx context.Context, l *lab.Lab, text string, args ...string) error {
+	return lab.Wait(ctx, fmt.Sprintf("kubectl to print %q", text), func(ctx context.Context) error {
+		out, err := l.Kubectl(ctx, args...)
+		if !strings.Contains(out, text) {
+			return errors.Join(fmt.Errorf("it printed %q", out), err)
+		}
+		say("$ kubectl %s\n\n%s", strings.Join(args, " "), indent(out))
+		return nil
+	})
+}

@@ -42,6 +42,10 @@ func TestImagesPromisesHoldByDefault(t *testing.T) {
 	})
 	install := func(fields string) { g.install(settings(fields), autoGate, "images.pullSecret=warm") }
 
+	// The kubelet spares an image in the pass that first sees it, so these come before its restart.
+	m.pull("kept", m.tiny("kept"))
+	m.pull("unkept", m.tiny("unkept"))
+
 	g.step("a limit is enough", func(g *gateNode) {
 		install("maxParallelImagePulls: 2")
 		g.awaitPulls("the limit", func(p report.Pulls) bool { return p.Enforced })
@@ -57,8 +61,6 @@ func TestImagesPromisesHoldByDefault(t *testing.T) {
 
 	private := m.offer("private", m.runnable("private"), registry.Options{Password: warmPassword})
 	m.offer("unclaimed", m.tiny("unclaimed"), registry.Options{Password: warmPassword})
-	m.pull("kept", m.tiny("kept"))
-	m.pull("unkept", m.tiny("unkept"))
 	keeps := fmt.Sprintf("maxParallelImagePulls: 2\nimageGCHighThresholdPercent: 100\nkeepImages: [%s, %s/*]\nkeepWarmImages: [%s, %s]",
 		strings.TrimSuffix(m.ref("kept"), ":1"), lab.Registry, m.ref("private"), m.ref("unclaimed"))
 	install(keeps)
@@ -88,6 +90,19 @@ func TestImagesPromisesHoldByDefault(t *testing.T) {
 		refused("afterwards", m.ref("private"))
 	})
 
+	g.step("a missing binary is repaired at once", func(g *gateNode) {
+		kubelet := g.mainPID("kubelet")
+		g.sh("rm -r /var/lib/stowage/gate/bin; kill -9 %s", g.mainPID("stowage-gate"))
+		g.eventually("the gate to be back", func() error {
+			_, err := g.Run(g.ctx, "readlink /proc/$(systemctl show --value -p MainPID stowage-gate)/exe | grep 'stowage-[0-9a-f]*$'; test ! -e /var/lib/stowage/gate/journal.json")
+			return err
+		})
+		if g.mainPID("kubelet") != kubelet {
+			g.t.Error("the kubelet was restarted")
+		}
+		m.await("unclaimed", true)
+	})
+
 	g.step("a kept image outlives the kubelet's collection", func(g *gateNode) {
 		g.shows(guestNode, conditionPath(report.ImagesKeptCondition, "reason"), "Pinned")
 		ctx, cancel := context.WithTimeout(lab.Attended(g.ctx), 6*time.Minute)
@@ -100,19 +115,6 @@ func TestImagesPromisesHoldByDefault(t *testing.T) {
 		if m.wantPresent("kept", "private", "unclaimed"); private.Counts().Downloads != 1 {
 			g.t.Error("the warm image was pulled again")
 		}
-	})
-
-	g.step("a missing binary is repaired at once", func(g *gateNode) {
-		kubelet := g.mainPID("kubelet")
-		g.sh("rm -r /var/lib/stowage/gate/bin; kill -9 %s", g.mainPID("stowage-gate"))
-		g.eventually("the gate to be back", func() error {
-			_, err := g.Run(g.ctx, "readlink /proc/$(systemctl show --value -p MainPID stowage-gate)/exe | grep 'stowage-[0-9a-f]*$'; test ! -e /var/lib/stowage/gate/journal.json")
-			return err
-		})
-		if g.mainPID("kubelet") != kubelet {
-			g.t.Error("the kubelet was restarted")
-		}
-		m.await("unclaimed", true)
 	})
 
 	g.step("a release leaves no private image open", func(g *gateNode) {

@@ -36,6 +36,7 @@ func TestStatusOnTheAPIServer(t *testing.T) {
 	n.step("volume counts", volumeCountsOnTheAPI)
 	n.step("resource topology", resourceTopology)
 	n.step("declared features by policy", declaredByThePolicy)
+	n.step("requests by policy", roomPolicy)
 }
 
 // startAgent adds a Node and runs its agent until the test ends.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -52,7 +53,16 @@ func confinement(n *node) {
 		pod.Spec.NodeName = name
 		n.must(n.Create(n.ctx, pod))
 	}
+	n.kubectl("create", "serviceaccount", "default", "-n", lab.Namespace)
+	for name, on := range map[string][2]string{"mine": {"mine", "stowage-placeholder"}, "theirs": {"theirs", "stowage-placeholder"}, "agent": {"mine", "stowage"}} {
+		pod := lab.Pod(name, lab.Container("c", lab.Guaranteed("10m", "32Mi")))
+		pod.Namespace, pod.Spec.NodeName = lab.Namespace, on[0]
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: on[1], UID: "set"}}
+		n.must(n.Create(n.ctx, pod))
+	}
 	const (
+		ownPods   = "/api/v1/namespaces/stowage/pods/"
+		grow      = `{"spec":{"containers":[{"name":"c","resources":{"requests":{"cpu":"2"},"limits":{"cpu":"2"}}}]}}`
 		nodes     = "/api/v1/nodes/"
 		pods      = "/api/v1/namespaces/default/pods/"
 		csiNodes  = "/apis/storage.k8s.io/v1/csinodes/"
@@ -77,6 +87,11 @@ func confinement(n *node) {
 		{patch(csiNodes+"mine", count), ""},
 		{patch(pods+"mine/status", podStatus), ""},
 		{event("mine"), ""},
+		{patch(ownPods+"mine/resize", grow), ""},
+		{patch(ownPods+"theirs/resize", grow), notItsOwn},
+		{patch(ownPods+"agent/resize", grow), "only its placeholder"},
+		{patch(nodes+"mine/status", `{"status":{"capacity":{"stowage.dev/x":"4"},"allocatable":{"stowage.dev/x":"4"}}}`), ""},
+		{patch(nodes+"mine/status", `{"status":{"allocatable":{"cpu":"99"}}}`), status},
 		{patch(nodes+"theirs", ownLabel), notItsOwn},
 		{patch(nodes+"theirs/status", ownLabel), notItsOwn},
 		{patch(csiNodes+"theirs", count), notItsOwn},

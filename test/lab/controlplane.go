@@ -14,6 +14,8 @@ type ControlPlane struct {
 	APIServerFlags []string
 	// Controllers names those to run, as the controller manager's --controllers does.
 	Controllers []string
+	// Scheduler runs the stock scheduler.
+	Scheduler bool
 	// Prebuilt is as in Profile.
 	Prebuilt bool
 }
@@ -63,11 +65,14 @@ func controlPlane(p programs, profile Profile, custom ControlPlane) []wire.Proce
 			// A guest that reboots or stalls must not lose its pods.
 			"--node-monitor-grace-period=10m")
 	}
-	switch {
-	case profile.hasGuest():
-		return append(processes, controllers("*"), kube("kube-scheduler", "--kubeconfig=inside.kubeconfig", "--leader-elect=false", "--secure-port=0"))
-	case len(custom.Controllers) > 0:
-		return append(processes, controllers(custom.Controllers...))
+	if profile.hasGuest() {
+		custom.Controllers, custom.Scheduler = []string{"*"}, true
+	}
+	if len(custom.Controllers) > 0 {
+		processes = append(processes, controllers(custom.Controllers...))
+	}
+	if custom.Scheduler {
+		processes = append(processes, kube("kube-scheduler", "--kubeconfig=inside.kubeconfig", "--leader-elect=false", "--secure-port=0"))
 	}
 	return processes
 }

@@ -50,3 +50,14 @@ its folder, since a restart of its server replaces the file.
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{- define "stowage.image" -}}
+{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+
+{{/* The name of the placeholder's objects, or nothing where there is none. With --reuse-values a release may lack the value. */}}
+{{- define "stowage.placeholderName" -}}
+{{- if and (dig "enabled" true (.Values.placeholder | default dict)) (semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version) -}}
+{{ include "stowage.fullname" . | trunc 51 | trimSuffix "-" }}-placeholder
+{{- end -}}
+{{- end }}

@@ -18,7 +18,7 @@ spec:
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [UPDATE]
-        resources: [nodes, nodes/status, pods/status]
+        resources: [nodes, nodes/status, pods/status, pods/resize]
       - apiGroups: [""]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
@@ -82,14 +82,21 @@ spec:
     - expression: >-
         variables.resource != "nodes" ||
         [variables.old, variables.new].all(o, o.?status.orValue({}).all(field,
-          field in ["conditions", "declaredFeatures"] || variables.old.?status[?field] == variables.new.?status[?field]) &&
+          field in ["conditions", "declaredFeatures", "capacity", "allocatable"] || variables.old.?status[?field] == variables.new.?status[?field]) &&
         o.?status.?conditions.orValue([]).all(c,
           c.type == "StowageReady" || c.type.startsWith("stowage.dev/") ||
           [variables.old, variables.new].all(p, c in p.?status.?conditions.orValue([]))) &&
+        ["capacity", "allocatable"].all(list, o.?status[?list].orValue({}).all(name,
+          name.startsWith("stowage.dev/") || variables.old.?status[?list][?name] == variables.new.?status[?list][?name])) &&
         o.?status.?declaredFeatures.orValue([]).all(name,
           name.startsWith("Stowage/") ||
           [variables.old, variables.new].all(p, name in p.?status.?declaredFeatures.orValue([]))))
-      message: in a Node's status the agent may change only its own conditions and declared features
+      message: in a Node's status the agent may change only its own conditions, resources and declared features
+      reason: Forbidden
+    - expression: >-
+        request.?subResource.orValue("") != "resize" ||
+        variables.old.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "{{ include "stowage.placeholderName" . }}")
+      message: the agent may resize only its placeholder
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

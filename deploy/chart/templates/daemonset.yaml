@@ -47,7 +47,7 @@ spec:
       {{- end }}
       containers:
         - name: stowage
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "stowage.image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
@@ -61,6 +61,9 @@ spec:
             - --install-pull-gate=auto
             {{- else if .Values.pullGate.install }}
             - --install-pull-gate
+            {{- end }}
+            {{- if include "stowage.placeholderName" . }}
+            - --placeholder
             {{- end }}
             {{- if .Values.profiling }}
             - --profiling

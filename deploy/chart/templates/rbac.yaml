@@ -28,6 +28,12 @@ rules:
     resources: [pods]
     verbs: [get, list, watch]
   {{- end }}
+  {{- if ne (include "stowage.podAccess" .) "node" }}
+  # To learn whether an eviction would count against a Job's backoffLimit.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  {{- end }}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
     resourceNames: [{{ include "stowage.serviceAccountName" . }}-all-pods]

@@ -81,6 +81,11 @@ func (c *Cluster) addLive(ctx context.Context, row *Node) error {
 			free, row.FreeCPUs = free+value, &free
 		}
 	}
+	for series, field := range map[string]**int{"stowage_largest_grant_cpus": &row.LargestGrant, "stowage_waiting_pods": &row.WaitingPods} {
+		if value, known := metrics[series]; known && row.FreeCPUs != nil {
+			*field = &value
+		}
+	}
 	if pulls := func(state string) int { return metrics[`stowage_gate_current_pulls{state="`+state+`"}`] }; metrics["stowage_gate_up"] == 1 {
 		row.Pulls = &Pulls{Running: pulls("running") + pulls("overdue"), Waiting: pulls("waiting")}
 	}

@@ -28,6 +28,9 @@ type Node struct {
 	// FreeCPUs are neither reserved nor granted. It and Pulls are absent unless the agent was asked and knows.
 	FreeCPUs *int   `json:"freeCPUs,omitempty"`
 	Pulls    *Pulls `json:"pulls,omitempty"`
+	// LargestGrant is in CPUs, and WaitingPods are bound to the node and lack room. They are absent likewise.
+	LargestGrant *int `json:"largestGrant,omitempty"`
+	WaitingPods  *int `json:"waitingPods,omitempty"`
 
 	answered bool
 }

@@ -17,7 +17,7 @@ import (
 // WriteTable writes a line for each node. No cell has a space; - is none, and ? is unknown.
 func WriteTable(w io.Writer, nodes []Node) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NODE\tAGENT\tRESERVED\tFREE\tPULLING\tQUEUED\tVOLUMES\tFEATURES\tDEGRADED")
+	fmt.Fprintln(table, "NODE\tAGENT\tRESERVED\tFREE\tPULLING\tQUEUED\tVOLUMES\tFEATURES\tDEGRADED\tLARGEST\tWAITING")
 	for _, n := range nodes {
 		cells := n.cells()
 		for i, cell := range cells {
@@ -29,13 +29,16 @@ func WriteTable(w io.Writer, nodes []Node) error {
 }
 
 func (n Node) cells() []string {
-	var free, running, waiting string
-	if n.Reason != "" && !n.answered {
-		free, running, waiting = "?", "?", "?"
+	live := func(value *int) string {
+		if value != nil {
+			return strconv.Itoa(*value)
+		}
+		if n.Reason != "" && !n.answered {
+			return "?"
+		}
+		return ""
 	}
-	if n.FreeCPUs != nil {
-		free = strconv.Itoa(*n.FreeCPUs)
-	}
+	running, waiting := live(nil), live(nil)
 	if n.Pulls != nil {
 		running, waiting = strconv.Itoa(n.Pulls.Running), strconv.Itoa(n.Pulls.Waiting)
 	}
@@ -50,8 +53,8 @@ func (n Node) cells() []string {
 		faults = append(faults, f.Reason)
 	}
 	return []string{
-		n.Name, n.agentState(), n.Reserved, free, running, waiting,
-		strings.Join(volumes, ","), strings.Join(features, ","), strings.Join(faults, ","),
+		n.Name, n.agentState(), n.Reserved, live(n.FreeCPUs), running, waiting,
+		strings.Join(volumes, ","), strings.Join(features, ","), strings.Join(faults, ","), live(n.LargestGrant), live(n.WaitingPods),
 	}
 }
 

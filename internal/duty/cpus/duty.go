@@ -45,10 +45,11 @@ type Deps struct {
 	// Plugin's Handler must end with Hooks. The duty connects it, once it knows the runtime's containers.
 	Plugin *nri.Plugin
 	// RestoreQuotas returns nil once no quota is lifted without a grant.
-	RestoreQuotas func(context.Context) error
-	Pods          *kube.PodCache
-	Evict         func(context.Context, *policyv1.Eviction) error
-	Events        *kube.EventRecorder
+	RestoreQuotas   func(context.Context) error
+	Pods            *kube.PodCache
+	Evict           func(context.Context, *policyv1.Eviction) error
+	JobFailureRules func(ctx context.Context, namespace, name string) ([]kube.FailureRule, error)
+	Events          *kube.EventRecorder
 	// Root holds the host's sys and proc. FilesDir is for the containers' CPU files.
 	Root     fs.FS
 	FilesDir string

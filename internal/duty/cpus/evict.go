@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/grants"
+	"stowage.dev/stowage/internal/kube"
 	"stowage.dev/stowage/internal/notify"
 )
 
@@ -39,6 +41,8 @@ type Evictor struct {
 	// Spec returns a pod from the local cache, or nil.
 	Spec  func(uid string) *corev1.Pod
 	Evict func(context.Context, *policyv1.Eviction) error
+	// Job reads the failure policy of a pod's Job.
+	Job func(ctx context.Context, namespace, name string) ([]kube.FailureRule, error)
 	// Evicted is told of each eviction that the API server accepted.
 	Evicted func(pod *corev1.Pod, why string)
 
@@ -85,6 +89,13 @@ func (e *Evictor) Pass(ctx context.Context, view grants.View, timeout time.Durat
 func (e *Evictor) evict(ctx context.Context, pod *corev1.Pod) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, evictionTimeout)
 	defer cancel()
+	if owner := metav1.GetControllerOfNoCopy(pod); owner.Kind == "Job" && strings.HasPrefix(owner.APIVersion, "batch/") {
+		if rules, err := e.Job(ctx, pod.Namespace, owner.Name); apierrors.IsForbidden(err) || err == nil && !ignoresEvictions(rules) {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+	}
 	uid := string(pod.UID)
 	if !e.Pinner.holdFor(uid, 2*evictionTimeout) {
 		return false, nil
@@ -114,10 +125,11 @@ func showsRun(pod *corev1.Pod) bool {
 		})
 }
 
-// overdue returns a refusal that was repeated after the timeout, and lately.
+// overdue returns a refusal that was repeated after the timeout, and lately. A pod that can
+// never fit stays, since its successor could land here just the same.
 func overdue(pod grants.Pod, timeout time.Duration) *grants.Problem {
 	for _, c := range pod.Containers {
-		if p := c.Problem; p != nil && p.Kind == grants.Refused && p.Last.Sub(p.Since) >= timeout && time.Since(p.Last) < freshRefusal {
+		if p := c.Problem; p != nil && p.Kind == grants.Refused && !p.Never && p.Last.Sub(p.Since) >= timeout && time.Since(p.Last) < freshRefusal {
 			return p
 		}
 	}
@@ -134,7 +146,7 @@ const evictionPeriod = 5 * time.Second
 
 func (d *Duty) evict(ctx context.Context) error {
 	evictor := Evictor{
-		Pinner: d.pinner, Spec: d.Pods.Get, Evict: d.Evict,
+		Pinner: d.pinner, Spec: d.Pods.Get, Evict: d.Evict, Job: d.JobFailureRules,
 		Evicted: func(pod *corev1.Pod, why string) {
 			d.metrics.evictions.WithLabelValues("succeeded").Inc()
 			d.Log.Warn(why, "pod", pod.Namespace+"/"+pod.Name)

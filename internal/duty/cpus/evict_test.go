@@ -28,8 +28,8 @@ func TestEvictor(t *testing.T) {
 		retries time.Duration
 		want    []string
 	}{
-		{"one at a time, after the timeout", []string{"ReplicaSet", "Job"}, time.Minute, time.Hour, []string{"a at 1m0s", "b at 1m30s"}},
-		{"a refused eviction blocks no other", []string{"Protected", "Job"}, time.Minute, time.Hour, []string{"b at 1m30s"}},
+		{"one at a time, after the timeout", []string{"ReplicaSet", "StatefulSet"}, time.Minute, time.Hour, []string{"a at 1m0s", "b at 1m30s"}},
+		{"a refused eviction blocks no other", []string{"Protected", "StatefulSet"}, time.Minute, time.Hour, []string{"b at 1m30s"}},
 		{"none that cannot land elsewhere", []string{"", "DaemonSet", "Node"}, time.Minute, time.Hour, nil},
 		{"none with a timeout of 0", []string{"ReplicaSet"}, 0, time.Hour, nil},
 		{"none on an old refusal", []string{"ReplicaSet"}, time.Minute, 50 * time.Second, nil},
@@ -37,8 +37,9 @@ func TestEvictor(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				n, began := newNode(t), time.Now()
+				big := n.pod("big", guaranteed, 12000)
 				for i, kind := range tc.owners {
-					n.sandbox(string(rune('a'+i)), guaranteed, 14000).Edit(func(pod *corev1.Pod) {
+					n.sandbox(string(rune('a'+i)), guaranteed, 4000).Edit(func(pod *corev1.Pod) {
 						pod.Status.Phase = corev1.PodPending
 						pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Controller: new(kind != "")}}
 					})
@@ -62,7 +63,7 @@ func TestEvictor(t *testing.T) {
 				}
 				for ; time.Since(began) < 3*time.Minute; time.Sleep(10 * time.Second) {
 					for _, p := range n.Pods {
-						if time.Since(began) <= tc.retries && n.Start(p, "a") == nil {
+						if p != big && time.Since(began) <= tc.retries && n.Start(p, "a") == nil {
 							t.Fatal("a pod took the whole pool")
 						}
 					}

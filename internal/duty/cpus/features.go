@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/duty"
 	"stowage.dev/stowage/internal/grants"
@@ -96,22 +94,4 @@ func featuresOf(s *settings.Snapshot, view grants.View, v duty.Health) map[repor
 			" must refuse a pod that cannot be aligned, which takes NRI; such a pod runs in the shared pool. Enable NRI in the runtime, or use best-effort")
 	}
 	return findings
-}
-
-// allocatableCondition warns when the scheduler counts CPUs that the fence withholds.
-func allocatableCondition(s *settings.Snapshot) report.Condition {
-	usable := s.Machine.Online
-	if s.Config.CPU.Enabled && s.Mode != config.Release && s.Policy.Options.StrictReservation {
-		usable = usable.Difference(rulesOf(s).Policy.Reserved)
-	}
-	message := fmt.Sprintf("allocatable is %s CPUs and pods can use %d", resource.NewMilliQuantity(s.Node.Allocatable, resource.DecimalSI), usable.Len())
-	switch {
-	case s.Node.Allocatable <= int64(usable.Len())*1000:
-		return report.NewCondition(report.ExcessAllocatableCondition, false, "AllocatableFits", message)
-	case usable.Equal(s.Machine.Online):
-		message += "; restart the kubelet so that it counts the online CPUs"
-	default:
-		message += fmt.Sprintf("; set reservedSystemCPUs: %q in the kubelet's configuration", s.Reservation.CPUs.String())
-	}
-	return report.NewCondition(report.ExcessAllocatableCondition, true, "AllocatableTooHigh", message)
 }

@@ -17,6 +17,7 @@ import (
 type metrics struct {
 	cpus, free, unmet *prometheus.GaugeVec
 	hooks             *prometheus.HistogramVec
+	waiting           prometheus.Gauge
 	evictions         *prometheus.CounterVec
 	panics            prometheus.Counter
 	// nodes have a series in free. Only count uses them.
@@ -35,6 +36,7 @@ func newMetrics(d *Duty) *metrics {
 		unmet: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "stowage_unplaced_containers", Help: "Containers that do not hold what they ask for.",
 		}, []string{"reason"}),
+		waiting: with.NewGauge(prometheus.GaugeOpts{Name: "stowage_waiting_pods", Help: "Pods with a container that is refused for lack of room."}),
 		hooks: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "stowage_hook_duration_seconds", Help: "Time spent in a runtime hook.",
 			// A runtime waits 2 s by default.
@@ -89,13 +91,17 @@ func (m *metrics) count(s *settings.Snapshot, view grants.View, state *placement
 	m.cpus.WithLabelValues("shared").Set(float64(shared))
 	m.cpus.WithLabelValues("exclusive").Set(float64(exclusive))
 	unmet := map[grants.Kind]int{grants.Refused: 0, grants.ResizeRefused: 0, grants.Shortfall: 0}
+	waiting := 0
 	for _, pod := range view.Pods {
+		refused := unmet[grants.Refused]
 		for _, c := range pod.Containers {
 			if c.Problem != nil {
 				unmet[c.Problem.Kind]++
 			}
 		}
+		waiting += min(unmet[grants.Refused]-refused, 1)
 	}
+	m.waiting.Set(float64(waiting))
 	for kind, count := range unmet {
 		m.unmet.WithLabelValues(string(kind)).Set(float64(count))
 	}

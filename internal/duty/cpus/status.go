@@ -36,9 +36,6 @@ func (d *Duty) publish(o *outcome) {
 		reserved := s.Reservation.CPUs.String()
 		next.Conditions = append(next.Conditions, report.NewCondition(report.ReservedCondition, reserved != "", sourceNames[s.Reservation.Source], reserved))
 	}
-	if s.Node.Seen {
-		next.Conditions = append(next.Conditions, allocatableCondition(s))
-	}
 	next.Would = duty.Would(config.DutyCPUs, wouldPlace(s, view, func(uid string) bool {
 		pod := d.Pods.Get(uid)
 		return pod != nil && CanLandElsewhere(pod)

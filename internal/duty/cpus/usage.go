@@ -2,7 +2,9 @@ package cpus
 
 import (
 	"cmp"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/internal/config"
@@ -39,10 +41,21 @@ func (d *Duty) usage(s *settings.Snapshot, view grants.View) *duty.Topology {
 	for _, usage := range nodes {
 		topology.Zones = append(topology.Zones, zoneOf(s, usage))
 	}
-	for _, pod := range view.Pods {
-		topology.Pods = append(topology.Pods, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
-	}
+	topology.Pods = fingerprinted(d.Pods.List())
 	return &topology
+}
+
+// fingerprinted returns the pods that the scheduler plugin expects the object to cover: all but Pending ones, finished ones too.
+func fingerprinted(pods []*corev1.Pod) (names []types.NamespacedName) {
+	for _, pod := range pods {
+		if pod.Status.Phase != corev1.PodPending {
+			names = append(names, types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+		}
+	}
+	slices.SortFunc(names, func(a, b types.NamespacedName) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return names
 }
 
 func zoneOf(s *settings.Snapshot, usage placement.NodeUsage) duty.Zone {

@@ -87,10 +87,14 @@ func (d *DesiredStatus) Set(summary duty.Status) {
 		d.SetTopology(*summary.Topology)
 	}
 	health := summary.Health
+	held := health == duty.Starting || summary.HoldsTaint
+	if held {
+		d.HoldTaint(true)
+	}
 	if health != duty.Starting {
 		d.SetReady(health.Ready, health.Reason, health.Message)
 	}
-	d.HoldTaint(health == duty.Starting)
+	d.HoldTaint(held)
 }
 
 // SetFeature posts what a duty has found of a feature.

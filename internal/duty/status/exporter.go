@@ -123,7 +123,7 @@ func (e *Exporter) sync(ctx context.Context) time.Duration {
 	case off:
 		e.say(false, "SwitchedOff", "The settings or the mode switch the export off.")
 	case topology != nil:
-		return sooner(e.export(ctx, node, have, topology), recheck)
+		return notify.Sooner(e.export(ctx, node, have, topology), recheck)
 	}
 	return recheck
 }

@@ -150,7 +150,7 @@ func (p *Publisher) node() (*corev1.Node, bool) {
 func (p *Publisher) spareLabels(w want, node *corev1.Node) want {
 	if !p.pods.Live() {
 		if _, due := statusPatch(node, want{labels: w.labels}, nil, time.Time{}); due {
-			w.labels, w.untaint, w.recheck = nil, false, sooner(w.recheck, nodeGap)
+			w.labels, w.untaint, w.recheck = nil, false, notify.Sooner(w.recheck, nodeGap)
 		}
 		return w
 	}
@@ -191,7 +191,7 @@ func (p *Publisher) sync(ctx context.Context) time.Duration {
 	if patch, needed := statusPatch(node, w, declared, now); needed {
 		content := fmt.Sprint(w.labels, w.conditions, w.removed)
 		if wait := p.statusPacer.Wait(content); wait > 0 {
-			return sooner(wait, w.recheck)
+			return notify.Sooner(wait, w.recheck)
 		}
 		for key := range patch.Metadata.Labels {
 			p.replaced[key] = node.Labels[key]
@@ -211,7 +211,7 @@ func (p *Publisher) sync(ctx context.Context) time.Duration {
 	// The taint goes last, so that the scheduler sees the labels first.
 	if patch, needed := taintPatch(node, settings.StartupTaint); needed && w.untaint {
 		if wait := p.taintPacer.Wait(settings.StartupTaint); wait > 0 {
-			return sooner(wait, w.recheck)
+			return notify.Sooner(wait, w.recheck)
 		}
 		p.taintPacer.Tried(settings.StartupTaint, p.write(ctx, patch))
 		return 0

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/report"
 )
 
@@ -35,7 +36,7 @@ func decide(p posted, node *corev1.Node, grace time.Duration, floor, now time.Ti
 	lasting := func(t timedStatus) bool {
 		left := grace - min(now.Sub(t.since), now.Sub(floor))
 		if left > 0 {
-			w.recheck = sooner(w.recheck, left)
+			w.recheck = notify.Sooner(w.recheck, left)
 		}
 		return left <= 0
 	}
@@ -82,12 +83,4 @@ func (w want) released(node *corev1.Node) want {
 		}
 	}
 	return silent
-}
-
-// sooner returns the shorter of two waits, where 0 is for ever.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return a + b
-	}
-	return min(a, b)
 }

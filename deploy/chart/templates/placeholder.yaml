@@ -1,0 +1,94 @@
+{{- with $name := include "stowage.placeholderName" . -}}
+{{- $labels := dict "app.kubernetes.io/name" "stowage-placeholder" "app.kubernetes.io/instance" $.Release.Name | toJson -}}
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "stowage.labels" $ | nindent 4 }}
+# The highest that is not critical, since a kubelet evicts other pods to admit a critical one.
+value: 1000000000
+preemptionPolicy: Never
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {{ $labels }}
+spec:
+  selector:
+    matchLabels: {{ $labels }}
+  # The old pod withholds the CPUs until the agent has had time to resize the new one.
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 100%
+      maxUnavailable: 0
+  minReadySeconds: {{ $.Values.minReadySeconds }}
+  template:
+    metadata:
+      labels: {{ $labels }}
+      annotations:
+        stowage.dev/placeholder: "true"
+        stowage.dev/exclusive-cpus: "false"
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
+    spec:
+      priorityClassName: {{ $name }}
+      # It takes no pod address, and starts before the pod network.
+      hostNetwork: true
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 1
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
+      {{- with get $.Values $field }}
+      {{ $field }}:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: placeholder
+          image: {{ include "stowage.image" $ }}
+          imagePullPolicy: {{ $.Values.image.pullPolicy }}
+          args: [placeholder]
+          env:
+            - {name: GOMAXPROCS, value: "1"}
+          # Guaranteed, so that its size does not change the weight of the Burstable pods.
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+            limits: {cpu: 10m, memory: 32Mi}
+          securityContext:
+            runAsUser: 65534
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "stowage.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ $.Release.Namespace }}
+  labels:
+    {{- include "stowage.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "stowage.serviceAccountName" $ }}
+    namespace: {{ $.Release.Namespace }}
+{{- end }}

@@ -1,0 +1,154 @@
+// Package scheduling is the duty that tells the stock scheduler what fits on this node. A placeholder pod
+// withholds the CPUs that no pod can use, and an extended resource shows the room for grants.
+package scheduling
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+
+	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/duty"
+	"stowage.dev/stowage/internal/grants"
+	"stowage.dev/stowage/internal/kube"
+	"stowage.dev/stowage/internal/notify"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/settings"
+)
+
+const (
+	writeTimeout = 15 * time.Second
+	// passPause joins a burst of changes into one pass.
+	passPause = 20 * time.Millisecond
+)
+
+// Deps is what the duty works with.
+type Deps struct {
+	// Settings returns the snapshot in force, and a channel that the next one closes.
+	Settings func() (*settings.Snapshot, <-chan struct{})
+	Grants   *grants.Manager
+	Node     *kube.NodeWatcher
+	Pods     *kube.PodCache
+	API      *kube.Client
+	// Namespace is the agent's own, and so the placeholder's. HasPlaceholder is true if one is to come.
+	Namespace      string
+	HasPlaceholder bool
+	// DevicePlugins is the kubelet's folder of that name.
+	DevicePlugins string
+	Metrics       prometheus.Registerer
+	Log           *slog.Logger
+}
+
+// Duty keeps the placeholder's size and the extended resource current, and writes nothing while they are.
+type Duty struct {
+	duty.Latest
+	Deps
+	nodeChanged notify.Trigger
+	largest     prometheus.Gauge
+	started     time.Time
+	offer       offerWriter
+	resizer     resizer
+}
+
+// New returns a duty that does nothing until Run.
+func New(deps Deps) *Duty {
+	d := &Duty{Deps: deps, nodeChanged: notify.NewTrigger(), started: time.Now()}
+	d.offer = offerWriter{node: d.Node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
+	d.resizer.api = d.API
+	d.largest = promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "stowage_largest_grant_cpus", Help: "The most exclusive CPUs that one more container could get.",
+	})
+	d.Node.OnChange(func(*corev1.Node) { d.nodeChanged.Fire() })
+	d.Update(func(status *duty.Status) { status.Health, status.HoldsTaint = duty.Healthy, d.HasPlaceholder })
+	return d
+}
+
+// Name implements duty.Duty.
+func (*Duty) Name() string { return string(config.DutyScheduling) }
+
+// Report implements duty.Duty.
+func (*Duty) Report(*report.Status) {}
+
+// Run implements duty.Duty.
+func (d *Duty) Run(ctx context.Context) error {
+	for {
+		podsChanged, grantsChanged := d.Pods.Changed(), d.Grants.Changed()
+		s, nextSettings := d.Settings()
+		var due <-chan time.Time
+		if wait := d.pass(ctx, s); wait > 0 {
+			due = time.After(wait)
+		}
+		select {
+		case <-ctx.Done():
+		case <-nextSettings:
+		case <-podsChanged:
+		case <-grantsChanged:
+		case <-d.nodeChanged:
+		case <-due:
+		}
+		if !notify.Sleep(ctx, passPause) {
+			return nil
+		}
+	}
+}
+
+// pass returns the time after which it has more to do, or 0.
+func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Duration) {
+	next := duty.Status{Generation: s.Generation, Health: duty.Healthy}
+	defer d.Update(func(status *duty.Status) { *status = next })
+
+	node, seen := d.Node.Get()
+	view := d.Grants.ViewOf("")
+	releases := s.Mode == config.Release
+	// Until the CPU duty has taken these settings up, the Node keeps what an earlier agent wrote.
+	acts := s.Mode == config.Enforce && s.Config.CPU.Enabled && !slices.Contains(s.Config.DisabledDuties, config.DutyScheduling)
+	if !seen || !d.Pods.Live() || acts && (!view.Listed || view.Rules.Mode != config.Enforce || view.Rules.Release) {
+		if next.HoldsTaint = d.HasPlaceholder && acts; releases {
+			next.LeftInCluster = []string{"the Node and its pods are not known"}
+		}
+		return time.Second
+	}
+	pods := d.Pods.List()
+
+	excess := excessOf(s, view.Rules, node)
+	withheld := d.withhold(ctx, s, acts && !view.Rules.KubeletPinsCPUs, excess, node, pods)
+	next.Conditions = []report.Condition{excess.condition(withheld)}
+	next.HoldsTaint = d.HasPlaceholder && withheld.awaited && time.Since(d.started) < longestTaint
+	if s.Mode == config.Observe && excess.milli > 0 && d.HasPlaceholder {
+		next.Would = duty.Would(config.DutyScheduling, []string{fmt.Sprintf("keep the scheduler from handing out %s CPUs that pods cannot use", milliCPUs(excess.milli))})
+	}
+
+	capacity, largest := requested(pods), 0
+	if acts && view.Rules.Policy.Static {
+		capacity, largest = Offer(d.Grants.State(), pods, d.Grants.Stopped)
+	}
+	d.largest.Set(float64(largest))
+	offerWait, err := d.offer.publish(ctx, capacity)
+	if err != nil && ctx.Err() == nil {
+		d.Log.Warn("Could not publish the room for grants; will try again", "err", err)
+	}
+	if releases {
+		next.LeftInCluster, next.Notes = left(node.Name, capacity, offerWait > 0, withheld)
+	}
+	return notify.Sooner(offerWait, withheld.recheck)
+}
+
+func left(node string, capacity int64, unwritten bool, withheld withholding) (inCluster, notes []string) {
+	if unwritten {
+		inCluster = append(inCluster, "the Node offers "+string(Resource))
+	} else if capacity > 0 {
+		notes = append(notes, fmt.Sprintf("once the pods that request %s have ended, run `kubectl patch node %s --subresource=status -p '%s'`", Resource, node, offerPatch(0)))
+	}
+	if withheld.milli > idleMilli && withheld.refusal == nil {
+		inCluster = append(inCluster, "the placeholder withholds CPUs")
+	}
+	return inCluster, notes
+}

@@ -1,0 +1,46 @@
+package scheduling
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/grants"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/settings"
+)
+
+// excess is the CPUs that allocatable counts and pods cannot use. Amounts are in thousandths.
+type excess struct {
+	milli, allocatable int64
+	usable             int
+	// fix is what would make the kubelet count rightly.
+	fix string
+}
+
+func excessOf(s *settings.Snapshot, rules grants.Rules, node *corev1.Node) excess {
+	usable, fix := s.Machine.Online, "restart the kubelet so that it counts the online CPUs"
+	if s.Mode != config.Release && rules.Mode != config.Off && rules.Policy.Options.StrictReservation && usable.Overlaps(rules.Policy.Reserved) {
+		usable = usable.Difference(rules.Policy.Reserved)
+		fix = fmt.Sprintf("set reservedSystemCPUs: %q in the kubelet's configuration", s.Reservation.CPUs.String())
+	}
+	allocatable := node.Status.Allocatable.Cpu().MilliValue()
+	return excess{max(allocatable-int64(usable.Len())*1000, 0), allocatable, usable.Len(), fix}
+}
+
+func (e excess) condition(withheld withholding) report.Condition {
+	message := fmt.Sprintf("allocatable is %s CPUs and pods can use %d", milliCPUs(e.allocatable), e.usable)
+	switch {
+	case e.milli == 0:
+		return report.NewCondition(report.ExcessAllocatableCondition, false, "AllocatableFits", message)
+	case withheld.milli >= e.milli && withheld.refusal == nil:
+		return report.NewCondition(report.ExcessAllocatableCondition, false, "PlaceholderWithholds", message+"; the placeholder pod requests the rest")
+	}
+	return report.NewCondition(report.ExcessAllocatableCondition, true, "AllocatableTooHigh", message+"; "+e.fix)
+}
+
+func milliCPUs(milli int64) *resource.Quantity {
+	return resource.NewMilliQuantity(milli, resource.DecimalSI)
+}

@@ -1,0 +1,213 @@
+package e2e
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	nodestatus "stowage.dev/stowage/internal/duty/status"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/test/fleet"
+	"stowage.dev/stowage/test/lab"
+	"stowage.dev/stowage/test/lab/parts"
+)
+
+const (
+	withPlaceholder = "placeholder.enabled=true"
+	withRoomPolicy  = "exclusiveCPUsPolicy.enabled=true"
+	alignedFile     = "cpuManagerPolicy: static\nreservedSystemCPUs: 0-1\n" + strictOption + "topologyManagerPolicy: single-numa-node\n"
+	offerPath       = `{.status.allocatable.stowage\.dev/exclusive-cpus}`
+)
+
+// unbound returns a pod for the scheduler to bind.
+func unbound(name string, resources corev1.ResourceRequirements) *corev1.Pod {
+	pod := lab.Pod(name, lab.Container("c", resources))
+	pod.Spec.NodeName = ""
+	return pod
+}
+
+func (n *node) placeholderHas(cpus string) {
+	n.t.Helper()
+	n.eventually("the placeholder to request "+cpus, func() error {
+		got, err := n.Kubectl(n.ctx, "get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=stowage-placeholder", "-o",
+			"jsonpath={.items[*].spec.containers[0].resources.requests.cpu}")
+		return errors.Join(err, unless(got == cpus, "it requests %q", got))
+	})
+}
+
+func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	taint := nodestatus.DefaultSettings().StartupTaint
+	n.kubectl("taint", guestNode, "--overwrite", taint+"=:NoSchedule")
+	n.install(settings(alignedFile), withPlaceholder)
+	n.step("the taint goes once the placeholder has its size", func(n *node) {
+		n.shows(guestNode, "{.spec.taints}", "")
+		if got := n.kubectl("get", "pods", "-n", lab.Namespace, "-o", "jsonpath={.items[*].spec.containers[?(@.name=='placeholder')].resources.requests.cpu}"); got != "2" {
+			n.t.Errorf("it requests %q", got)
+		}
+		n.shows(guestNode, conditionPath(report.ExcessAllocatableCondition, "reason"), "PlaceholderWithholds")
+	})
+	tooMuch, fits := unbound("too-much", lab.Burstable("14500m")), unbound("fits", lab.Burstable("13500m"))
+	n.create(tooMuch)
+	n.unschedulable(tooMuch.Name, "Insufficient cpu")
+	n.start(fits)
+	n.must(n.Delete(n.ctx, tooMuch))
+	n.settle(strictly(nil))
+	keepsProcess := n.samePIDs(fits)
+
+	n.step("a wider reservation counts at once, and fails no pod at a restart", func(n *node) {
+		n.install(settings(strings.Replace(alignedFile, "0-1", "0-3", 1)), withPlaceholder)
+		n.placeholderHas("4")
+		n.create(unbound("small", lab.Burstable("100m")))
+		n.unschedulable("small", "Insufficient cpu")
+		n.sh("systemctl restart kubelet")
+		n.awaitAdmission(fits)
+		keepsProcess(n)
+		n.install(settings(alignedFile), withPlaceholder)
+		n.placeholderHas("2")
+	})
+	n.step("it gives way before the kubelet lowers allocatable", func(n *node) {
+		n.cleanup(func(ctx context.Context) error {
+			_, err := n.Run(ctx, "sed -i /^reservedSystemCPUs/d "+kubeletConfig+"; systemctl restart kubelet")
+			return err
+		})
+		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s", kubeletConfig)
+		n.placeholderHas("490m")
+		n.eventually("the kubelet to accept that", func() error {
+			sizes, err := n.Kubectl(n.ctx, "get", "pods", "-n", lab.Namespace, "-o", "jsonpath={.items[*].status.containerStatuses[0].allocatedResources.cpu}")
+			return errors.Join(err, unless(strings.Contains(sizes, "490m"), "it has %s", sizes))
+		})
+		n.sh("systemctl restart kubelet")
+		n.shows(guestNode, conditionPath(report.ExcessAllocatableCondition, "reason"), "AllocatableFits")
+		n.placeholderHas("10m")
+		n.awaitAdmission(fits)
+		keepsProcess(n)
+	})
+	n.must(n.Delete(n.ctx, fits))
+	n.step("it follows hotplug and the mode", func(n *node) {
+		n.placeholderHas("2")
+		n.sh("echo 0 >/sys/devices/system/cpu/cpu15/online")
+		n.cleanup(func(ctx context.Context) error {
+			_, err := n.Run(ctx, "echo 1 >/sys/devices/system/cpu/cpu15/online")
+			return err
+		})
+		n.placeholderHas("3")
+		n.sh("echo 1 >/sys/devices/system/cpu/cpu15/online")
+		n.placeholderHas("2")
+		n.install(settings(alignedFile+"mode: observe"), withPlaceholder)
+		n.placeholderHas("10m")
+		n.shows(guestNode, offerPath, "")
+	})
+}
+
+func TestSchedulingBindsOnlyWhereAGrantFits(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.cleanup(func(context.Context) error { return n.forgetRelease() })
+	n.install(settings(alignedFile), withPlaceholder, withRoomPolicy)
+	n.shows(guestNode, offerPath, "4")
+	three := lab.Guaranteed("3", "32Mi")
+	n.eventually("the policy", func() error {
+		pod, err := n.Client.CoreV1().Pods("default").Create(n.ctx, unbound("probe", three), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return cmp.Or(err, unless(pod != nil && len(pod.Annotations) > 0, "it does not apply"))
+	})
+	a, b, c, waiter := unbound("a", three), unbound("b", three), unbound("c", three), unbound("waiter", three)
+	n.start(a, b, c)
+	keepsProcess := n.samePIDs(b)
+
+	n.step("a pod that fits no NUMA node stays unscheduled until a neighbour ends", func(n *node) {
+		n.shows(guestNode, offerPath, "11") // 9 requested, and 2 free on the first node
+		n.create(waiter)
+		n.unschedulable(waiter.Name, "Insufficient stowage.dev/exclusive-cpus")
+		if table, err := n.usePlugin()("nodes"); err != nil || !strings.HasSuffix(strings.Join(strings.Fields(table), " "), " 2 0") {
+			n.t.Errorf("the plugin prints (%v):\n%s", err, table)
+		}
+		n.must(n.Delete(n.ctx, a))
+		n.must(n.WaitRunning(n.ctx, waiter))
+		n.settle(strictly(map[string]int{"b/c": 3, "c/c": 3, "waiter/c": 3}))
+		n.resize(b, "c", "cpu", "4")
+		n.settle(strictly(map[string]int{"b/c": 4, "c/c": 3, "waiter/c": 3}))
+
+		n.must(n.StopAPIServer(n.ctx))
+		n.sh("systemctl restart kubelet")
+		n.must(n.StartAPIServer(n.ctx))
+		n.awaitAdmission(b)
+		keepsProcess(n)
+
+		n.kubectl("create", "priorityclass", "urgent", "--value=1000")
+		n.deleteLater("priorityclass", "urgent")
+		urgent := unbound("urgent", three)
+		urgent.Spec.PriorityClassName = "urgent"
+		n.start(urgent)
+		if running := n.kubectl("get", "pods", "-o", "name"); strings.Count(running, "pod/") != 3 || !strings.Contains(running, "pod/b") {
+			n.t.Errorf("one of the youngest should have been preempted, and there are %s", running)
+		}
+	})
+	n.step("an uninstall keeps the resource for the pods that request it", func(n *node) {
+		out, err := n.HelmCommand(n.ctx, "uninstall", lab.Release).CombinedOutput()
+		n.must(err)
+		n.must(n.WaitNoAgent(n.ctx))
+		found := regexp.MustCompile("`kubectl (patch node [^`]*)`").FindSubmatch(out)
+		if found == nil {
+			n.t.Fatalf("helm printed no command:\n%s", out)
+		}
+		n.sh("rm -f /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint; systemctl restart kubelet")
+		n.awaitAdmission(b)
+		keepsProcess(n)
+		n.must(n.Sweep(n.ctx))
+		n.kubectl(strings.Fields(strings.ReplaceAll(string(found[1]), "'", ""))...)
+		n.shows(guestNode, offerPath, "")
+	})
+}
+
+func TestSchedulingByTheTopologyPlugin(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	crd, err := fleet.TopologyCRD(n.ctx, n.Store)
+	n.must(err)
+	n.deleteLater("-f", crd)
+	n.kubectl("apply", "-f", crd)
+	n.install(settings(alignedFile))
+	n.shows(guestNode, conditionPath(report.TopologyCondition, "reason"), "Written")
+	done := lab.Pod("done", lab.Container("c", lab.BestEffort(), "true"))
+	done.Spec.RestartPolicy = corev1.RestartPolicyNever
+	n.create(done)
+	n.shows("pod/done", "{.status.phase}", "Succeeded")
+
+	dir, err := n.Store.Tool(n.ctx, parts.SchedulerPlugins)
+	n.must(err)
+	file := filepath.Join(t.TempDir(), "scheduler.yaml")
+	n.must(os.WriteFile(file, fmt.Appendf(nil, `apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection: {kubeconfig: %q}
+leaderElection: {leaderElect: false}
+profiles:
+  - schedulerName: numa
+    plugins: {multiPoint: {enabled: [{name: NodeResourceTopologyMatch}]}}
+    pluginConfig: [{name: NodeResourceTopologyMatch, args: {cacheResyncPeriodSeconds: 1}}]
+`, n.Kubeconfig()), 0o600))
+	scheduler := exec.CommandContext(n.ctx, dir+"/scheduler", "--config", file, "--secure-port=0", "--pod-max-in-unschedulable-pods-duration=1s")
+	n.must(scheduler.Start())
+	t.Cleanup(func() { _ = scheduler.Wait() })
+
+	// The plugin charges a pod to every NUMA node until the fingerprint shows that the object covers it.
+	pod := func(name string) *corev1.Pod {
+		pod := unbound(name, lab.Guaranteed("3", "32Mi"))
+		pod.Spec.SchedulerName = "numa"
+		return pod
+	}
+	n.start(pod("a"))
+	n.start(pod("b"))
+	n.settle(strictly(map[string]int{"a/c": 3, "b/c": 3}))
+}
