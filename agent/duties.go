@@ -8,10 +8,13 @@ import (
 
 	"stowage.dev/stowage/internal/cgroup"
 	"stowage.dev/stowage/internal/duty/cpus"
+	"stowage.dev/stowage/internal/duty/isolation"
 	"stowage.dev/stowage/internal/duty/limits"
 	"stowage.dev/stowage/internal/duty/scheduling"
 	"stowage.dev/stowage/internal/duty/status"
 	"stowage.dev/stowage/internal/duty/volumes"
+	"stowage.dev/stowage/internal/gate/install"
+	"stowage.dev/stowage/internal/guard"
 	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/kubelet/restart"
@@ -39,7 +42,7 @@ func (a *agent) addDuties() *http.ServeMux {
 		}
 		return ""
 	}}
-	plugin := &nri.Plugin{Socket: a.opts.NRISocket, Root: a.root, Log: a.log}
+	plugin := &nri.Plugin{Socket: a.opts.NRISocket, Root: a.root, Presence: filepath.Join(a.opts.RunDir, guard.AgentPresence), Log: a.log}
 	lister := &workload.Lister{Runtime: a.runtime, Idle: plugin.Idle}
 
 	limitsDuty := limits.New(limits.Deps{
@@ -58,15 +61,21 @@ func (a *agent) addDuties() *http.ServeMux {
 		Settings: a.settings.Current, Grants: a.grants, Node: a.node, Pods: a.pods, API: a.api, Namespace: a.opts.pod.Namespace, HasPlaceholder: a.opts.Placeholder,
 		DevicePlugins: filepath.Join(a.opts.root, host.Root, host.KubeletDir, "device-plugins"), Metrics: a.metrics, Log: a.log,
 	})
+	isolationDuty := isolation.New(isolation.Deps{
+		Settings: a.settings, Grants: a.grants, Cgroups: cgroups.Writer, Pods: a.pods, Hooked: func() bool { return plugin.Idle() > 0 }, NRISocket: a.opts.NRISocket,
+		InPod: install.InPod(), Root: a.opts.root, StateDir: a.opts.StateDir, RunDir: a.opts.RunDir, Events: a.events, Metrics: a.metrics, Log: a.log,
+	})
 	a.status = status.New(status.Deps{
 		Settings: a.settings, Duties: a.duties, Node: a.node, Pods: a.pods, Custom: a.api.Custom, Events: a.events, Metrics: a.metrics, Log: a.log,
 	})
 	a.release = &releaseTracker{agent: a}
 	// The status duty's notes come first, since they hold a command and a long message is cut at its end.
-	a.duties.Add(a.status, cpusDuty, limitsDuty, pullsDuty, imagesDuty, volumesDuty, schedulingDuty, a.release)
+	a.duties.Add(a.status, cpusDuty, limitsDuty, pullsDuty, imagesDuty, volumesDuty, schedulingDuty, isolationDuty)
 
 	routes := http.NewServeMux()
+	a.duties.Add(append(a.kubeletDuties(routes), a.release)...)
 	control.Handle(routes, report.ImagesRoute, func(ctx context.Context) (report.Images, error) { return imagesDuty.Images(ctx), nil })
+	control.Handle(routes, report.NoiseRoute, isolationDuty.Noise)
 	control.Handle(routes, release.Route, func(context.Context) (release.Progress, error) { return a.release.progress(), nil })
 	// The gate's installer asks here before it restarts the kubelet.
 	control.Handle(routes, restart.Route, func(ctx context.Context) ([]admission.Rejection, error) {

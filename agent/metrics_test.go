@@ -62,7 +62,7 @@ func TestMetricsFollowConventionsAndHaveBoundedLabels(t *testing.T) {
 		t.Errorf("%v %v", problems, err)
 	}
 	// Each takes its values from a constant, the hardware or the node's CSI drivers.
-	bounded := strings.Fields("driver duty feature file hook mode numa_node reason repaired resource result set state version")
+	bounded := strings.Fields("driver duty feature file hook mode numa_node reason repaired resource result set source state version")
 	for name, labels := range metrics {
 		if base, counter := strings.CutSuffix(name, "_total"); counter && metrics[base] != nil && strings.HasPrefix(name, "stowage_") {
 			t.Errorf("%s and %s are one name in OpenMetrics", name, base)

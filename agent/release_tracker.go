@@ -33,7 +33,7 @@ func (*releaseTracker) Report(*report.Status) {}
 // Status keeps the agent from being ready before the tracker has seen a release.
 func (t *releaseTracker) Status() duty.Status {
 	status := t.Latest.Status()
-	if s := t.settings.Get(); s.Mode == config.Release && status.Generation != s.Generation {
+	if s := t.settings.Get(); s.Releases() && status.Generation != s.Generation {
 		if status.Generation = s.Generation; status.Health != t.releasedHealth(s.Order) {
 			status.Health = duty.Starting
 		}
@@ -44,6 +44,9 @@ func (t *releaseTracker) Status() duty.Status {
 func (t *releaseTracker) progress() release.Progress {
 	s := t.settings.Get()
 	summary := t.duties.Summary()
+	if s.HandsBack && summary.Generation == s.Generation {
+		return release.Progress{Begun: true, OnHost: summary.Left}
+	}
 	if s.Mode != config.Release || summary.Generation != s.Generation {
 		return release.Progress{}
 	}
@@ -63,13 +66,13 @@ func (t *releaseTracker) Run(ctx context.Context) error {
 	)
 	for ctx.Err() == nil {
 		next, s := t.settings.Next(), t.settings.Get()
-		if s.Mode != config.Release || s.Order != order {
+		if !s.Releases() || s.Order != order {
 			since, order, done = time.Time{}, s.Order, false
 		}
 		health, answers := duty.Healthy, false
 		var retry <-chan time.Time
 		var progress release.Progress
-		if s.Mode == config.Release {
+		if s.Releases() {
 			since, progress, retry = cmp.Or(since, time.Now()), t.progress(), time.After(releaseRetry)
 			switch {
 			case progress.Done():

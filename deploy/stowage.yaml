@@ -191,6 +191,22 @@ rules:
     resources: [pods/resize]
     verbs: [patch]
 ---
+# Source: stowage/templates/rbac-migration.yaml
+# The Leases by which a few nodes at a time take over their kubelets' policies.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stowage-migration
+  namespace: stowage
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, create, delete]
+---
 # Source: stowage/templates/placeholder.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -205,6 +221,25 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: stowage-placeholder
+subjects:
+  - kind: ServiceAccount
+    name: stowage
+    namespace: stowage
+---
+# Source: stowage/templates/rbac-migration.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stowage-migration
+  namespace: stowage
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: stowage-migration
 subjects:
   - kind: ServiceAccount
     name: stowage
@@ -410,10 +445,11 @@ spec:
           args: [placeholder]
           env:
             - {name: GOMAXPROCS, value: "1"}
-          # Guaranteed, so that its size does not change the weight of the Burstable pods.
+          # Guaranteed, so that its size does not change the weight of the Burstable pods. It would
+          # take long to start under a lower limit, so the agent shrinks it to 10m afterwards.
           resources:
-            requests: {cpu: 10m, memory: 32Mi}
-            limits: {cpu: 10m, memory: 32Mi}
+            requests: {cpu: 200m, memory: 32Mi}
+            limits: {cpu: 200m, memory: 32Mi}
           securityContext:
             runAsUser: 65534
             runAsNonRoot: true
@@ -446,6 +482,10 @@ spec:
         apiVersions: [v1]
         operations: [UPDATE]
         resources: [csinodes]
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, DELETE]
+        resources: [leases]
       - apiGroups: [topology.node.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -472,6 +512,7 @@ spec:
     - expression: >-
         [variables.old, variables.new].all(o, variables.node == (
           variables.resource == "pods" ? o.spec.?nodeName.orValue("") :
+          variables.resource == "leases" ? (o.metadata.name.startsWith("stowage-migration-") ? o.spec.?holderIdentity.orValue("") : "") :
           variables.resource == "events" ? o.?source.?host.orValue("") : o.metadata.name))
       messageExpression: '"the agent of node " + variables.node + " may write only its own node''s objects"'
       reason: Forbidden

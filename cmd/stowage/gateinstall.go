@@ -35,7 +35,7 @@ func newGateInstallCommand() *cobra.Command {
 			if options.Timeout <= 0 {
 				return usageError{errors.New("--timeout must be above zero")}
 			}
-			return changeGate(cmd, options, (*install.Host).Install)
+			return changeHost(cmd, options, (*install.Host).Install)
 		},
 	}
 	flags := cmd.Flags()
@@ -55,7 +55,7 @@ func newGateUninstallCommand() *cobra.Command {
 		Example: "  stowage gate uninstall",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return changeGate(cmd, options, (*install.Host).Uninstall)
+			return changeHost(cmd, options, (*install.Host).Uninstall)
 		},
 	}
 	addGateChangeFlags(cmd.Flags(), &options)
@@ -96,7 +96,7 @@ func thisHost(cmd *cobra.Command) *install.Host {
 			defer func() { _ = runtime.Close() }()
 			return workload.HookedGPUs(ctx, runtime, os.DirFS("/"))
 		},
-		RemoveImage: removeUnusedImage,
+		RemoveImage: removeUnusedImage, Migration: askMigration, ExpectKubelet: expectKubelet,
 	}, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 }
 
@@ -114,7 +114,7 @@ func removeUnusedImage(ctx context.Context, socket, ref string) error {
 	return err
 }
 
-func changeGate(cmd *cobra.Command, options install.Options, change func(*install.Host, context.Context, install.Options) (install.Outcome, error)) error {
+func changeHost(cmd *cobra.Command, options install.Options, change func(*install.Host, context.Context, install.Options) (install.Outcome, error)) error {
 	if os.Geteuid() != 0 {
 		return errors.New("this changes the node's units and its kubelet: run it as root")
 	}

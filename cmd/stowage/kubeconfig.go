@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -58,4 +60,22 @@ func (k *kubeFlags) connectToAgents() (*cluster.Cluster, error) {
 		c.AgentNamespace = k.namespace
 	}
 	return c, err
+}
+
+// findPod takes [NAMESPACE/]POD, and returns it as NAMESPACE/POD with its node.
+func (k *kubeFlags) findPod(ctx context.Context, name string) (_ *cluster.Cluster, pod, node string, err error) {
+	c, namespace, err := k.connect()
+	if err != nil {
+		return nil, "", "", err
+	}
+	// kubectl's own way to name a pod is pod/NAME.
+	if before, after, ok := strings.Cut(name, "/"); ok && (before == "pod" || before == "pods") {
+		name = after
+	} else if ok && k.namespace != "" && k.namespace != before {
+		return nil, "", "", usageError{fmt.Errorf("%q is not in namespace %s; leave out -n", name, k.namespace)}
+	} else if ok {
+		namespace, name = before, after
+	}
+	node, err = c.NodeOf(ctx, namespace, name)
+	return c, namespace + "/" + name, node, err
 }

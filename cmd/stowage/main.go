@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"stowage.dev/stowage/internal/cli/draw"
+	"stowage.dev/stowage/internal/guard"
 )
 
 func main() {
@@ -29,6 +30,9 @@ func commandFor(args []string) *cobra.Command {
 	}
 	if strings.HasPrefix(name, "kubectl_complete-") {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
+	if name == guard.Name {
+		args = []string{"guard"}
 	}
 	root := build()
 	root.SetArgs(args)
@@ -52,14 +56,17 @@ Under the name kubectl-stowage, this binary is a kubectl plugin for a whole clus
 		newDoctorCommand(),
 		newStatusCommand(),
 		newExplainCommand(),
+		newNoiseCommand(),
 		newSnapshotCommand(),
 		newConfigCommand(),
 		newTopologyCommand(),
 		newPlanCommand(),
 		newGateCommand(),
 		newImagesCommand(),
+		newMigrateCommand(),
 		newReleaseCommand(),
 		newPlaceholderCommand(),
+		newGuardCommand(),
 		newVersionCommand(root.Name()),
 	)
 	return root

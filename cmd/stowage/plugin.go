@@ -24,10 +24,13 @@ For completion, also link this binary as kubectl_complete-stowage.`
   kubectl stowage status node-1 --context staging`
 	root.SilenceUsage, root.SilenceErrors, root.CompletionOptions.DisableDefaultCmd = true, true, true
 	access.add(root, root.PersistentFlags())
-	root.PersistentFlags().StringVarP(&access.namespace, "namespace", "n", "", "`NAMESPACE` of the pod to explain, or else that of the agents (default: all)")
+	root.PersistentFlags().StringVarP(&access.namespace, "namespace", "n", "", "`NAMESPACE` of the pods to explain or list, or else that of the agents (default: all)")
 	root.AddCommand(
 		newNodesCommand(access),
+		newPodsCommand(access),
+		newTrialCommand(access),
 		newPluginExplainCommand(access),
+		newPluginNoiseCommand(access),
 		newPluginStatusCommand(access),
 		newPluginDoctorCommand(access),
 		newVersionCommand(pluginName),

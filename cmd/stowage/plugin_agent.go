@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 	"strings"
 
@@ -29,20 +28,7 @@ func newPluginExplainCommand(access *kubeFlags) *cobra.Command {
 		return names
 	}).complete
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, namespace, err := access.connect()
-		if err != nil {
-			return err
-		}
-		name := args[0]
-		// kubectl's own way to name a pod is pod/NAME.
-		if before, after, ok := strings.Cut(name, "/"); ok && (before == "pod" || before == "pods") {
-			name = after
-		} else if ok && access.namespace != "" && access.namespace != before {
-			return usageError{fmt.Errorf("%q is not in namespace %s; leave out -n", name, access.namespace)}
-		} else if ok {
-			namespace, name = before, after
-		}
-		node, err := c.NodeOf(cmd.Context(), namespace, name)
+		c, pod, node, err := access.findPod(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
@@ -50,7 +36,7 @@ func newPluginExplainCommand(access *kubeFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return explain(cmd, output.format, status, namespace+"/"+name)
+		return explain(cmd, output.format, status, pod)
 	}
 	return cmd
 }

@@ -72,8 +72,9 @@ exclusiveCPUsPolicy:
   # An admission policy that has each pod which would get a grant request stowage.dev/exclusive-cpus,
   # so that it stays Pending until a node has room. It needs Kubernetes 1.36.
   enabled: false
-  # Give the topologyManagerScope of your configuration: container or pod.
+  # Give these two as your configuration has topologyManagerScope and allowBurstableExclusiveCPUs.
   scope: container
+  allowBurstable: false
   namespaceSelector:
     matchExpressions:
       - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}

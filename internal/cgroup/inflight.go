@@ -82,10 +82,10 @@ func quarterOf(ctx context.Context) (context.Context, context.CancelFunc) {
 }
 
 // Lags reports whether a new cgroup of pod would inherit from a slice on which an old value
-// may land. It then needs ApplyFor before its first instruction.
+// may land, or which holds grants. It then needs ApplyFor before its first instruction.
 func (w *Writer) Lags(pod workload.Pod) bool {
 	if pod.QoS != workload.Guaranteed {
-		return w.sync.lags(w.tree.classDir(pod.QoS))
+		return w.sync.lags(w.tree.classDir(pod.QoS)) || pod.QoS == workload.Burstable && w.burstableHolds.Load()
 	}
 	_, inFlight := w.sync.inFlight(w.tree.PodDir(pod))
 	return inFlight
@@ -108,7 +108,7 @@ func (w *Writer) narrowChildren(root *target, layout Layout) (narrowed []*target
 		// An earlier agent may have ended while the pods of a class were narrowed.
 		orphans := w.narrowed == nil && slice.uid == "" && !p.inherits(w.cpusOf(slice.dir))
 		// A pod with grants has a set on every scope, and the runtime may be about to write one.
-		if !slice.needs.IsEmpty() || p.inherits(want) && !orphans && !parents[slice.dir] {
+		if !slice.needs.IsEmpty() || slice.holdsPods || p.inherits(want) && !orphans && !parents[slice.dir] {
 			continue
 		}
 		for _, dir := range below(slice) {
@@ -207,9 +207,9 @@ func (s *systemdSync) threat(own string, grants, pool cpuset.Set) *call {
 		}
 		var harms bool
 		switch {
-		case c.dir == own || c.dir == s.tree.root:
+		case c.dir == own || c.dir == s.tree.root || c.dir == filepath.Dir(own):
 			harms = !c.cpus.IsEmpty() && !grants.IsSubsetOf(c.cpus)
-		case slice == own: // without g the scope is the runtime's to write
+		case filepath.Dir(c.dir) == own: // without g the scope is the runtime's to write
 			harms = g == nil && exists(c.dir) || g != nil && grants.Overlaps(g.cpus.Union(c.cpus))
 		case c.dir == slice: // children that have nothing in common with it get all of it
 			harms = grants.Overlaps(c.cpus) && !pool.Overlaps(c.cpus)

@@ -17,14 +17,16 @@ type Layout struct {
 	Fence cpuset.Set
 	// Pool is for the Burstable and BestEffort slices and for every Guaranteed pod.
 	Pool cpuset.Set
-	// Pods are the Guaranteed pods that need more than the pool on their slice, by UID.
+	// Pods are those that need more than the pool on their slice, by UID.
 	Pods map[string]Pod
 	// KubeletsLeaves says that the kubelet writes the containers' cpusets. Cgroup v1 then gets no fence.
 	KubeletsLeaves bool
 }
 
-// Pod is a Guaranteed pod's part of a Layout.
+// Pod is a pod's part of a Layout.
 type Pod struct {
+	// Burstable is true for a pod of that class, and false for a Guaranteed one.
+	Burstable bool
 	// Exclusive is added to the pool on the pod's slice.
 	Exclusive cpuset.Set
 	// Fenced gives the pod's cgroup the whole fence on cgroup v1, where the runtime
@@ -53,35 +55,43 @@ type target struct {
 	uid      string
 	fileOnly bool
 	// hollow is true for a scope whose processes are all in its child. A partition there leaves it other CPUs.
-	hollow   bool
-	children []*target
+	hollow bool
+	// holdsPods is true for a class's slice whose pods each have a cpuset of their own.
+	holdsPods bool
+	children  []*target
 	// have is cpuset.cpus as last read or written. Empty means that it inherits.
 	have cpuset.Set
 	gone bool
 }
 
-// targets matches a layout with the folders that exist. It never looks below the
-// Burstable and BestEffort slices, so their containers add no work.
-func (t *Tree) targets(layout Layout) (*target, error) {
+func (p Pod) of(uid string) workload.Pod {
+	if p.Burstable {
+		return workload.Pod{UID: uid, QoS: workload.Burstable}
+	}
+	return workload.Pod{UID: uid, QoS: workload.Guaranteed}
+}
+
+// targets matches a layout with the folders that exist. It looks below the Burstable slice only
+// where a pod there may have grants, so the shared classes' containers otherwise add no work.
+func (t *Tree) targets(layout Layout, burstableConfined bool) (*target, error) {
 	root := &target{dir: t.root, want: layout.Fence, children: []*target{
-		{dir: t.classDir(workload.Burstable), want: layout.Pool},
+		t.burstableTarget(layout, burstableConfined),
 		{dir: t.classDir(workload.BestEffort), want: layout.Pool},
 	}}
 	uids, err := t.podsOf(workload.Guaranteed)
 	for _, uid := range uids {
-		pod := layout.Pods[uid]
-		slice := &target{
-			dir:   t.PodDir(workload.Pod{UID: uid, QoS: workload.Guaranteed}),
-			want:  layout.Pool.Union(pod.Exclusive),
-			needs: pod.Exclusive,
-			uid:   uid,
-		}
-		if len(pod.Leaves) > 0 {
-			slice.children = t.leafTargets(slice.dir, pod, layout)
-		}
-		root.children = append(root.children, slice)
+		root.children = append(root.children, t.podTarget(uid, layout.Pods[uid], layout, layout.Pool))
 	}
 	return root, err
+}
+
+// podTarget gives a pod's slice its grants and shared.
+func (t *Tree) podTarget(uid string, pod Pod, layout Layout, shared cpuset.Set) *target {
+	slice := &target{dir: t.PodDir(pod.of(uid)), want: shared.Union(pod.Exclusive), needs: pod.Exclusive, uid: uid}
+	if len(pod.Leaves) > 0 {
+		slice.children = t.leafTargets(slice.dir, pod, layout)
+	}
+	return slice
 }
 
 func (t *Tree) leafTargets(podDir string, pod Pod, layout Layout) []*target {

@@ -56,7 +56,7 @@ type PartitionState struct {
 // partitions makes and dissolves those of one tree. Only a pass may call trim and extend.
 type partitions struct {
 	tree *Tree
-	// journal has a file for each pod in which there may be some, named as the pod's folder.
+	// journal has a file for each pod in which there may be some, named after the pod's folder.
 	// Those of any other pod are someone else's.
 	journal string
 	// bySystemd returns the CPUs that systemd may write to a cgroup.
@@ -112,12 +112,12 @@ func (p *partitions) trim(layout Layout) error {
 	}
 	wanted := map[string][]Partition{}
 	for uid, pod := range layout.Pods {
-		wanted[filepath.Base(p.podDir(uid))] = pod.Partitions
+		wanted[p.noteOf(pod.of(uid))] = pod.Partitions
 	}
 	var ended []string
 	narrowed := false
 	for _, entry := range noted {
-		changed, left, err := p.trimPod(filepath.Join(p.tree.root, entry.Name()), wanted[entry.Name()])
+		changed, left, err := p.trimPod(filepath.Join(p.tree.root, strings.ReplaceAll(entry.Name(), ":", "/")), wanted[entry.Name()])
 		if err != nil && !Vanished(err) {
 			return fmt.Errorf("shrink a partition: %w", err)
 		}
@@ -137,8 +137,9 @@ func (p *partitions) trim(layout Layout) error {
 	return err
 }
 
-func (p *partitions) podDir(uid string) string {
-	return p.tree.PodDir(workload.Pod{UID: uid, QoS: workload.Guaranteed})
+// noteOf names a pod's file in the journal.
+func (p *partitions) noteOf(pod workload.Pod) string {
+	return strings.ReplaceAll(strings.TrimPrefix(p.tree.PodDir(pod), p.tree.root+"/"), "/", ":")
 }
 
 // trimPod reports whether it has narrowed the pod's exclusive CPUs, and whether any are left.
@@ -206,17 +207,26 @@ func (p *partitions) setExclusive(dir string, cpus cpuset.Set) error {
 	return p.tree.Group(dir).write(exclusiveCPUs, cpus.String()+"\n")
 }
 
-// narrowRoot leaves kubepods the exclusive CPUs that its pods have, whoever gave them those.
+// narrowRoot leaves the cgroups above the pods the exclusive CPUs that those have, whoever gave them those.
 func (p *partitions) narrowRoot() error {
-	var all cpuset.Set
-	for _, dir := range below(&target{dir: p.tree.root}) {
-		cpus, err := p.tree.Group(dir).Set(exclusiveCPUs)
-		if err != nil && !Vanished(err) {
-			return err
+	burstable := p.tree.classDir(workload.Burstable)
+	for _, dir := range slices.Backward(append(p.ancestors(burstable), burstable)) {
+		parent := p.tree.root
+		if dir == burstable {
+			parent = burstable
 		}
-		all = all.Union(cpus)
-	}
-	for _, dir := range slices.Backward(p.ancestors(filepath.Join(p.tree.root, "pod"))) {
+		// Most nodes have no partition in that class, which may have hundreds of pods.
+		if own, err := p.tree.Group(dir).Set(exclusiveCPUs); own.IsEmpty() && (err == nil || Vanished(err)) {
+			continue
+		}
+		var all cpuset.Set
+		for _, child := range below(&target{dir: parent}) {
+			cpus, err := p.tree.Group(child).Set(exclusiveCPUs)
+			if err != nil && !Vanished(err) {
+				return err
+			}
+			all = all.Union(cpus)
+		}
 		if _, err := p.cut(dir, all); err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ func (p *partitions) extend(layout Layout) {
 			}
 			var err error
 			if !p.whole[want.ID] {
-				err = p.form(uid, want, layout)
+				err = p.form(pod.of(uid), want, layout)
 			}
 			switch {
 			case err == nil:
@@ -51,13 +51,13 @@ func (p *partitions) extend(layout Layout) {
 }
 
 // form leaves the container either a whole partition or none, since a smaller one would keep it from the rest of its grant.
-func (p *partitions) form(uid string, want Partition, layout Layout) error {
-	leaf, ok := p.tree.LeafGroup(workload.Pod{UID: uid, QoS: workload.Guaranteed}, want.ID)
+func (p *partitions) form(pod workload.Pod, want Partition, layout Layout) error {
+	leaf, ok := p.tree.LeafGroup(pod, want.ID)
 	if !ok {
 		return fs.ErrNotExist
 	}
-	err := p.tryForm(leaf, filepath.Base(p.podDir(uid)), want, layout)
-	if state, _ := leaf.Read(partitionType); err != nil && state != member && exists(filepath.Join(p.journal, filepath.Base(p.podDir(uid)))) {
+	err := p.tryForm(leaf, p.noteOf(pod), want, layout)
+	if state, _ := leaf.Read(partitionType); err != nil && state != member && exists(filepath.Join(p.journal, p.noteOf(pod))) {
 		return errors.Join(err, leaf.write(partitionType, member))
 	}
 	return err

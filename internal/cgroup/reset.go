@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"stowage.dev/stowage/cpuset"
@@ -49,9 +51,13 @@ func (w *Writer) ResetUnits(ctx context.Context, r Reset) (stays []string, err e
 // units returns the folders whose units the agent may have changed.
 func (t *Tree) units() ([]string, error) {
 	units := append([]string{t.root}, t.classDirs()...)
-	uids, err := t.podsOf(workload.Guaranteed)
-	for _, uid := range uids {
-		slice := t.PodDir(workload.Pod{UID: uid, QoS: workload.Guaranteed})
+	pods, err := t.Pods()
+	for _, uid := range slices.Sorted(maps.Keys(pods)) {
+		slice := t.PodDir(workload.Pod{UID: uid, QoS: pods[uid]})
+		// The agent changes a Burstable pod's units only after it has given its slice a cpuset.
+		if cpus, _ := t.Group(slice).Set(CPUs); pods[uid] != workload.Guaranteed && (cpus.IsEmpty() || t.CgroupVersion() == 1) {
+			continue
+		}
 		units = append(units, slice)
 		names, _ := subfolders(slice) // the pod may have just ended
 		for _, name := range names {

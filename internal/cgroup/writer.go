@@ -25,6 +25,10 @@ type Writer struct {
 	setErr     atomic.Pointer[error]
 	// narrowed holds the pool that was written to cgroups which otherwise inherit it, by folder. It is nil before the first pass.
 	narrowed map[string]cpuset.Set
+	// burstableInherits is true once no Burstable pod is left with the pool for the sake of a grant in that class.
+	burstableInherits bool
+	// burstableHolds is true while a new one would inherit such a grant.
+	burstableHolds atomic.Bool
 	// quiet is when a thorough pass on cgroup v1 last found nothing to do, if none has written since.
 	quiet time.Time
 }
@@ -101,10 +105,11 @@ func (w *Writer) apply(layout Layout) error {
 	if err := w.partitions.trim(layout); err != nil {
 		return err
 	}
-	root, err := w.tree.targets(layout)
+	root, err := w.tree.targets(layout, !w.burstableInherits)
 	if err != nil {
 		return fmt.Errorf("list pod cgroups: %w", err)
 	}
+	w.burstableHolds.Store(root.children[0].holdsPods)
 	p := &pass{tree: w.tree, layout: layout}
 	var narrowed []*target
 	if w.tree.systemdHasCpusets() {
@@ -115,6 +120,7 @@ func (w *Writer) apply(layout Layout) error {
 		return fmt.Errorf("%s has no %s; enable the cpuset controller for it", root.dir, CPUs)
 	}
 	p.readBack(root)
+	w.burstableInherits = !root.children[0].holdsPods && len(p.errs) == 0 && (w.burstableInherits || p.writes == 0 && !w.CallsPending())
 	w.writes.Add(int64(p.writes))
 	if w.tree.systemdHasCpusets() {
 		w.remember(p, narrowed)

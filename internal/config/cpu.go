@@ -25,13 +25,24 @@ type CPU struct {
 	MergeDefaultEvictionSettings bool              `json:"mergeDefaultEvictionSettings,omitempty" config:"kubelet,passive"`
 
 	// PlacementTimeout is how long a refused pod waits before it is evicted; 0 is for ever.
-	PlacementTimeout          Duration `json:"placementTimeout" default:"5m" min:"0"`
-	SpreadPodsAcrossNUMANodes bool     `json:"spreadPodsAcrossNUMANodes"`
-	ExclusiveCPUsFromIsolated bool     `json:"exclusiveCPUsFromIsolated"`
-	MinSharedCPUs             int      `json:"minSharedCPUs" default:"1" min:"1" max:"8192"`
-	AllowResizeMove           bool     `json:"allowResizeMove"`
-	CPUPartitions             bool     `json:"cpuPartitions" default:"true" config:"passive"`
-	AllowIsolatedCPUs         bool     `json:"allowIsolatedCPUs" config:"passive"`
+	PlacementTimeout            Duration `json:"placementTimeout" default:"5m" min:"0"`
+	SpreadPodsAcrossNUMANodes   bool     `json:"spreadPodsAcrossNUMANodes"`
+	ExclusiveCPUsFromIsolated   bool     `json:"exclusiveCPUsFromIsolated"`
+	MinSharedCPUs               int      `json:"minSharedCPUs" default:"1" min:"1" max:"8192"`
+	AllowResizeMove             bool     `json:"allowResizeMove"`
+	CPUPartitions               bool     `json:"cpuPartitions" default:"true" config:"passive"`
+	AllowBurstableExclusiveCPUs bool     `json:"allowBurstableExclusiveCPUs" config:"passive"`
+	AllowIsolatedCPUs           bool     `json:"allowIsolatedCPUs" config:"passive"`
+
+	AllowQuietCPUs        bool `json:"allowQuietCPUs" config:"passive"`
+	AllowCPUPowerSettings bool `json:"allowCPUPowerSettings" config:"passive"`
+	ConfineHostServices   bool `json:"confineHostServices"`
+	// GuardTimeout is how long containers that are due a grant wait for an absent agent; 0 installs no guard.
+	GuardTimeout Duration `json:"guardTimeout" default:"2m" min:"0" config:"passive"`
+
+	// Migration asks for the kubelet's static policies, or gives them back, on MaxParallelMigrations nodes at a time.
+	Migration             string `json:"migration" default:"none" oneof:"none takeOver handBack" off:"none" config:"passive"`
+	MaxParallelMigrations int    `json:"maxParallelMigrations" default:"2" min:"1" max:"100" config:"passive"`
 
 	// reservedBy is whose list or quantities the reservation fields hold.
 	reservedBy Source

@@ -27,6 +27,7 @@ var dutyValues = map[string]struct {
 	"spreadPodsAcrossNUMANodes":    {[]string{"false"}, "true", DutyCPUs},
 	"exclusiveCPUsFromIsolated":    {[]string{"false"}, "true", DutyCPUs},
 	"minSharedCPUs":                {nil, "2", DutyCPUs},
+	"confineHostServices":          {[]string{"false"}, "true", DutyCPUs},
 	"allowResizeMove":              {[]string{"off"}, "true", DutyCPUs},
 
 	"driftCheckPeriod":   {nil, "10s", DutyResize},

@@ -143,6 +143,6 @@ func (s Settings) Policy(m *numa.Machine, reserved cpuset.Set) placement.Policy 
 		Memory:        c.memoryPolicy(),
 		SpreadPods:    c.SpreadPodsAcrossNUMANodes,
 		UseIsolated:   c.ExclusiveCPUsFromIsolated,
-		MinSharedCPUs: c.MinSharedCPUs,
+		MinSharedCPUs: c.MinSharedCPUs, AllowBurstable: c.AllowBurstableExclusiveCPUs,
 	}
 }

@@ -64,6 +64,12 @@ func (s *Supervisor) Duties() []Duty {
 	return s.duties
 }
 
+// Reached returns the generation of the settings on which a duty has acted.
+func (s *Supervisor) Reached(name string) uint64 {
+	duties := s.Duties()
+	return duties[slices.IndexFunc(duties, func(d Duty) bool { return d.Name() == name })].Status().Generation
+}
+
 // Failures counts a duty's crashes.
 func (s *Supervisor) Failures(name string) prometheus.Counter {
 	return s.failures.WithLabelValues(name)

@@ -9,7 +9,6 @@ import (
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/placement"
-	"stowage.dev/stowage/internal/workload"
 )
 
 // rank orders claims to the same CPUs, strongest first.
@@ -126,7 +125,7 @@ func (p claimant) upTo(weakest rank) (held placement.Placement) {
 
 // byAge returns the Guaranteed pods, oldest first.
 func (m *Manager) byAge() []*pod {
-	all := slices.DeleteFunc(slices.Collect(maps.Values(m.pods)), func(p *pod) bool { return p.QoS != workload.Guaranteed })
+	all := slices.DeleteFunc(slices.Collect(maps.Values(m.pods)), func(p *pod) bool { return !p.MayPin() })
 	slices.SortFunc(all, func(x, y *pod) int { return cmp.Or(x.seen.Compare(y.seen), cmp.Compare(x.UID, y.UID)) })
 	return all
 }

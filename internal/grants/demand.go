@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"stowage.dev/stowage/internal/placement"
 	"stowage.dev/stowage/internal/workload"
 )
@@ -27,7 +25,7 @@ func (m *Manager) wanted(p *pod) placement.Pod {
 // sizes, since the API's may hold a resize that the kubelet has deferred.
 func (m *Manager) asked(p *pod) placement.Pod {
 	if spec := m.spec(p.UID); spec != nil && spec != p.spec {
-		p.spec, p.template, p.annotations = spec, workload.Demand(allocated(spec)), spec.Annotations
+		p.spec, p.template, p.annotations = spec, workload.Demand(workload.Allocated(spec)), spec.Annotations
 	}
 	demand := placement.Pod{UID: p.UID, Containers: slices.Clone(p.template.Containers)}
 	laterRuns := false
@@ -52,7 +50,7 @@ func (m *Manager) asked(p *pod) placement.Pod {
 }
 
 func (m *Manager) size(p *pod, entry *placement.Container, held placement.Placement) {
-	c := p.containers[entry.Name]
+	c, asks := p.containers[entry.Name], entry.Burstable || p.spec == nil
 	// Under pod-level resources a container's limits may be the pod's, which grant nothing.
 	if c != nil && (p.spec == nil || !workload.HasPodResources(p.spec)) {
 		entry.CPUs = c.Resources.WholeCPUs()
@@ -62,6 +60,12 @@ func (m *Manager) size(p *pod, entry *placement.Container, held placement.Placem
 		}
 		entry.DeviceNodes = c.Devices.Nodes
 		*entry = workload.Annotate(*entry, p.annotations)
+	}
+	if p.QoS != workload.Guaranteed {
+		entry.Memory, entry.Burstable = nil, true
+		if !asks || c != nil && !c.Resources.AsksByName(p.annotations, c.Name) || m.cgroupV1 || !m.rules.Policy.AllowBurstable {
+			entry.CPUs = 0
+		}
 	}
 	if !m.rules.Policy.Static || entry.Finished {
 		entry.CPUs = 0
@@ -128,23 +132,4 @@ func withLimit(memory []placement.Memory, limit int64) []placement.Memory {
 		}
 	}
 	return result
-}
-
-// allocated returns a Guaranteed pod with the sizes that the kubelet has accepted.
-func allocated(spec *corev1.Pod) *corev1.Pod {
-	accepted := *spec
-	accepted.Spec.InitContainers = withAllocated(spec.Spec.InitContainers, spec.Status.InitContainerStatuses)
-	accepted.Spec.Containers = withAllocated(spec.Spec.Containers, spec.Status.ContainerStatuses)
-	return &accepted
-}
-
-func withAllocated(containers []corev1.Container, statuses []corev1.ContainerStatus) []corev1.Container {
-	containers = slices.Clone(containers)
-	for _, status := range statuses {
-		i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name })
-		if i >= 0 && len(status.AllocatedResources) > 0 {
-			containers[i].Resources = corev1.ResourceRequirements{Requests: status.AllocatedResources, Limits: status.AllocatedResources}
-		}
-	}
-	return containers
 }

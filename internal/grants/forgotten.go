@@ -30,7 +30,7 @@ func (m *Manager) actualSize(p *pod, known *container, c workload.Container) wor
 	}
 	// Without the API, a Guaranteed container's quota or cpuset is the second witness of its weight.
 	switch period := cmp.Or(record.Period, cgroup.DefaultPeriod); {
-	case p.QoS != workload.Guaranteed:
+	case !p.MayPin():
 	case applied.Quota > 0:
 		witnesses = append(witnesses, withCPUs(record, applied.Quota*1000/int64(period)))
 	default:

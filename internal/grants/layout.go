@@ -20,7 +20,7 @@ func (m *Manager) acting() bool { return m.enforcing() || m.keeping() }
 func (m *Manager) Layout() (cgroup.Layout, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.acting() {
+	if !m.acting() || m.handingOver() {
 		return cgroup.Layout{}, false
 	}
 	online := m.rules.Machine.Online
@@ -31,7 +31,7 @@ func (m *Manager) Layout() (cgroup.Layout, bool) {
 	}
 	layout.Pods = map[string]cgroup.Pod{}
 	for uid, p := range m.pods {
-		if p.QoS == workload.Guaranteed {
+		if p.QoS == workload.Guaranteed || p.MayPin() && !m.cgroupV1 {
 			layout.Pods[uid] = m.podLayout(p, layout.Pool)
 		}
 	}
@@ -40,7 +40,7 @@ func (m *Manager) Layout() (cgroup.Layout, bool) {
 
 func (m *Manager) podLayout(p *pod, pool cpuset.Set) cgroup.Pod {
 	held := m.inForce(p)
-	result := cgroup.Pod{Exclusive: held.CPUs(), Partitions: m.partitions(p)}
+	result := cgroup.Pod{Burstable: p.QoS == workload.Burstable, Exclusive: held.CPUs(), Partitions: m.partitions(p)}
 	if p.resize != nil {
 		result.Exclusive = result.Exclusive.Union(p.resize.leaving)
 	}
@@ -76,6 +76,8 @@ type Correction struct {
 	Pod       workload.Pod
 	Container workload.Container
 	Sets      Sets
+	// LiftQuota takes the quota out of the record, as a static kubelet does for its grants.
+	LiftQuota bool
 	// SkipRuntimeUpdate is true when an update might cut the container off from its GPUs.
 	SkipRuntimeUpdate bool
 }
@@ -91,12 +93,13 @@ func (m *Manager) Corrections() []Correction {
 	for _, p := range append(m.byAge(), m.inKubeletsPool()...) {
 		held := m.inForce(p)
 		for name, c := range p.containers {
-			if p.layout != workload.OwnCgroups || p.QoS != workload.Guaranteed && !c.kubeletsPool {
+			if p.layout != workload.OwnCgroups || !p.MayPin() && !c.kubeletsPool {
 				continue
 			}
 			g := held.Grant(name)
-			if sets := m.correction(g, c, c.Resources); c.State == workload.Running && p.resize == nil && !sets.IsEmpty() && !m.fixed(p, c, g) {
-				all = append(all, Correction{p.Pod, c.Container, sets, m.skipRuntimeUpdate(c)})
+			lifts := m.now().Before(m.handover.until) && c.Resources.Quota > 0 && !c.Resources.CPUs.IsEmpty() && c.Resources.CPUs.IsSubsetOf(m.handover.granted)
+			if sets := m.correction(g, c, c.Resources); c.State == workload.Running && p.resize == nil && (lifts || !sets.IsEmpty()) && !m.fixed(p, c, g) {
+				all = append(all, Correction{p.Pod, c.Container, sets, lifts, m.skipRuntimeUpdate(c)})
 			}
 		}
 	}
@@ -107,7 +110,7 @@ func (m *Manager) Corrections() []Correction {
 // has handed over, they would never regain a freed CPU.
 func (m *Manager) inKubeletsPool() (all []*pod) {
 	for _, p := range m.pods {
-		if p.QoS != workload.Guaranteed && slices.ContainsFunc(slices.Collect(maps.Values(p.containers)), func(c *container) bool { return c.kubeletsPool }) {
+		if !p.MayPin() && slices.ContainsFunc(slices.Collect(maps.Values(p.containers)), func(c *container) bool { return c.kubeletsPool }) {
 			all = append(all, p)
 		}
 	}
@@ -124,6 +127,9 @@ func (m *Manager) Corrected(done Correction) {
 		if c != nil && c.ID == done.Container.ID &&
 			c.Resources.CPUs.Equal(done.Container.Resources.CPUs) && c.Resources.Mems.Equal(done.Container.Resources.Mems) {
 			c.Resources = c.Resources.Merge(workload.Resources{CPUs: done.Sets.CPUs, Mems: done.Sets.Mems})
+			if done.LiftQuota {
+				c.Resources.Quota = -1
+			}
 		}
 	}
 }

@@ -140,5 +140,5 @@ func (m *Manager) discover(p *pod, c workload.Container) bool {
 		known.misread = true
 	}
 	recorded := !c.Resources.CPUs.IsEmpty() || !c.Resources.Mems.IsEmpty()
-	return m.record(p, c) && recorded && p.QoS == workload.Guaranteed && !m.ended(p)
+	return m.record(p, c) && recorded && p.MayPin() && !m.ended(p)
 }

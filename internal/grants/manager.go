@@ -64,6 +64,7 @@ type Manager struct {
 	hooks uint64
 	// withheld are reserved CPUs that running containers with fixed CPUs still hold.
 	withheld cpuset.Set
+	handover handover
 }
 
 type pod struct {
@@ -102,6 +103,8 @@ type container struct {
 	misread bool
 	// kubeletsPool is true while its record may hold the pool of a static kubelet.
 	kubeletsPool bool
+	// usedNodes is where most of its memory was when it last ran without a grant.
+	usedNodes cpuset.Set
 	// kept is the grant that it keeps during a wind-down.
 	kept Sets
 }
@@ -140,6 +143,7 @@ func (m *Manager) SetRules(rules Rules) error {
 		rules.Policy.Memory = placement.MemoryPolicy{}
 	}
 	rules.WindDown = rules.WindDown && rules.Mode != config.Enforce
+	m.beginHandover(rules)
 	if err := m.rebuild(rules); err != nil {
 		return err
 	}
@@ -153,7 +157,7 @@ func (m *Manager) SetRules(rules Rules) error {
 
 // deciding reports whether the manager places p.
 func (m *Manager) deciding(p *pod) bool {
-	return m.state != nil && m.listed && p.QoS == workload.Guaranteed
+	return m.state != nil && m.listed && p.MayPin()
 }
 
 func (m *Manager) held(p *pod) placement.Placement {

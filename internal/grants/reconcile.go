@@ -65,7 +65,7 @@ func (m *Manager) reconcilePod(p *pod) {
 	asks := func(entry placement.Container) bool { return unmet(entry) && !unpinnable(entry) }
 	var refusal *placement.Refusal
 	if slices.ContainsFunc(wanted.Containers, asks) {
-		refusal = m.place(p, m.only(p, wanted, asks))
+		refusal = m.placeNearMemory(p, m.only(p, wanted, asks))
 	}
 	for _, entry := range wanted.Containers {
 		c := p.containers[entry.Name]

@@ -47,7 +47,7 @@ func (m *Manager) Record(sandbox workload.Sandbox, c workload.Container) (unsett
 		m.readopt()
 	}
 	if m.rules.WindDown {
-		return p.QoS == workload.Guaranteed
+		return p.MayPin()
 	}
 	held := m.held(p)
 	return resizing || !held.CPUs().IsEmpty() && held.Grant(c.Name).CPUs.IsEmpty()

@@ -41,7 +41,7 @@ func (v View) InForce() View {
 	for i := range v.Pods {
 		var containers []Container
 		for _, c := range v.Pods[i].Containers {
-			if c.Grant, c.Problem = c.Kept, nil; c.ID != "" {
+			if c.Grant, c.Pinned, c.Problem = c.Kept, nil, nil; c.ID != "" {
 				containers = append(containers, c)
 			}
 		}
@@ -76,6 +76,8 @@ type Container struct {
 	workload.Container
 	// Grant is only what it would hold while the mode is Observe.
 	Grant placement.Grant
+	// Pinned is the memory that its grant was placed for.
+	Pinned []placement.Memory
 	// Kept is what it really holds during a wind-down.
 	Kept    placement.Grant
 	Problem *Problem
@@ -162,11 +164,11 @@ func (m *Manager) viewOf(p *pod) Pod {
 	}
 	slices.Sort(names)
 	view := Pod{Pod: p.Pod, Resizing: p.resize != nil, Layout: p.layout}
-	if p.QoS == workload.Guaranteed {
+	if p.MayPin() {
 		view.Tuning, view.NoPartitions = workload.TuningOf(p.annotations), m.whyNoPartitions(p)
 	}
 	for _, name := range slices.Compact(names) {
-		next := Container{Container: workload.Container{Name: name}, Grant: held.Grant(name)}
+		next := Container{Container: workload.Container{Name: name}, Grant: held.Grant(name), Pinned: p.charged[name]}
 		if c := p.containers[name]; c != nil {
 			next.Container = c.Container
 			next.Foreign, next.FromKubelet = c.foreign, c.kubeletsPool

@@ -3,6 +3,7 @@ package host
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -48,4 +49,34 @@ func syncDir(path string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// CopyProgram makes to a copy of a Go program, unless it is one. Their build IDs, which are at their start, tell.
+func CopyProgram(from, to string) error {
+	head := func(name string) string {
+		f, err := os.Open(name)
+		if err != nil {
+			return ""
+		}
+		defer func() { _ = f.Close() }()
+		data, _ := io.ReadAll(io.LimitReader(f, 32<<10))
+		return string(data)
+	}
+	if own := head(from); own != "" && own == head(to) {
+		return nil
+	}
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = source.Close() }()
+	next, err := renameio.NewPendingFile(to, renameio.WithStaticPermissions(0o755), renameio.WithTempDir(filepath.Dir(to)))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = next.Cleanup() }()
+	if _, err := io.Copy(next, source); err != nil {
+		return err
+	}
+	return next.CloseAtomicallyReplace()
 }

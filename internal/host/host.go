@@ -12,3 +12,12 @@ const (
 	// KubeletDir is the kubelet's folder under Root, unless it is told otherwise.
 	KubeletDir = "/var/lib/kubelet"
 )
+
+// What a node keeps while Stowage holds its kubelet's policies.
+const (
+	// MigrationDir is in the agent's state folder, and MigrationRecord exists for just that time.
+	MigrationDir    = "migration"
+	MigrationRecord = MigrationDir + "/record.json"
+	// HandBackDir is in the agent's run folder. It has the present grants as the kubelet's checkpoints.
+	HandBackDir = "handback"
+)

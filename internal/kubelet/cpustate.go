@@ -14,12 +14,12 @@ type CPUState struct {
 	Policy string     `json:"policyName"`
 	Shared cpuset.Set `json:"defaultCpuSet"`
 	// Grants is keyed by pod UID, then by container name.
-	Grants map[string]map[string]cpuset.Set `json:"entries"`
+	Grants map[string]map[string]cpuset.Set `json:"entries,omitempty"`
 }
 
 // CPUState reads cpu_manager_state. The error wraps fs.ErrNotExist where there is none.
 func (k *Kubelet) CPUState() (CPUState, error) {
-	name := path.Join(k.RootDir, "cpu_manager_state")
+	name := path.Join(k.RootDir, CPUCheckpoint)
 	data, err := k.ReadFile(name)
 	if err != nil {
 		return CPUState{}, err
@@ -28,17 +28,10 @@ func (k *Kubelet) CPUState() (CPUState, error) {
 	return state, at(name, err)
 }
 
-// ParseCPUState reads the flat format, and the one from 1.37 whose "data" is authoritative.
-// It checks no checksum: the old one hashes the kubelet's private Go types.
+// ParseCPUState checks no checksum: the old one hashes the kubelet's private Go types.
 func ParseCPUState(data []byte) (CPUState, error) {
-	var wrapper struct {
-		Data string `json:"data"`
-	}
-	if err := json.Unmarshal(data, &wrapper); err == nil && wrapper.Data != "" {
-		data = []byte(wrapper.Data)
-	}
 	var state CPUState
-	if err := json.Unmarshal(data, &state); err != nil {
+	if err := json.Unmarshal(unwrap(data), &state); err != nil {
 		return CPUState{}, fmt.Errorf("not a CPU manager checkpoint: %w", err)
 	}
 	if state.Policy == "" {

@@ -20,12 +20,15 @@ const (
 func (c Config) OnGate() bool { return gateapi.IsInstalled(c.ImageServiceEndpoint) }
 
 // OwnConfig is Config with the image endpoint and the pull limits that the kubelet had
-// before the gate's installer lifted them. Settings that are unset inherit from it.
+// before the gate's installer lifted them, and the policies that it had before a migration. Settings that are unset inherit from it.
 func (k *Kubelet) OwnConfig() Config {
 	c := k.Config
 	if own := k.beforeGate; own != nil {
 		c.ImageServiceEndpoint, c.RegistryPullQPS = own.ImageServiceEndpoint, own.RegistryPullQPS
 		c.SerializeImagePulls, c.MaxParallelImagePulls = own.SerializeImagePulls, own.MaxParallelImagePulls
+	}
+	if own := k.beforeMigration; own != nil {
+		c.CPUManagerPolicy, c.CPUManagerPolicyOptions, c.MemoryManagerPolicy = own.CPUManagerPolicy, own.CPUManagerPolicyOptions, own.MemoryManagerPolicy
 	}
 	return c
 }

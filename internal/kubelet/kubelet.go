@@ -39,10 +39,10 @@ type Kubelet struct {
 	// Config is read from the files as they are now, which the kubelet itself does only at start.
 	Config Config
 
-	files      tree
-	service    string
-	beforeGate *Config
-	skipDropIn string
+	files                       tree
+	service                     string
+	beforeGate, beforeMigration *Config
+	skipDropIn                  string
 }
 
 // Running reads the kubelet process under root's proc folder, with its files
@@ -95,7 +95,7 @@ func (k *Kubelet) read(workDir string) (*Kubelet, error) {
 	if k.Config, err = k.readConfig(); err != nil {
 		return nil, fmt.Errorf("read the kubelet's configuration: %w", err)
 	}
-	k.beforeGate = k.readBeforeGate()
+	k.beforeGate, k.beforeMigration = k.readBeforeGate(), k.readBeforeMigration()
 	return k, nil
 }
 

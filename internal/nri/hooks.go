@@ -80,7 +80,7 @@ func (h *hooks) synchronize(pods []*api.PodSandbox, containers []*api.Container)
 
 func (h *hooks) located(sandbox workload.Sandbox, c *api.Container, state workload.State) workload.Container {
 	container := workload.FromNRI(c, state)
-	container.Devices = workload.DevicesFromNRI(h.Root, sandbox.QoS, c)
+	container.Devices = workload.DevicesFromNRI(h.Root, sandbox.PlacedAs(), c)
 	return container
 }
 

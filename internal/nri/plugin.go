@@ -15,6 +15,7 @@ import (
 	"github.com/containerd/nri/pkg/stub"
 
 	"stowage.dev/stowage/internal/fault"
+	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/notify"
 )
 
@@ -38,6 +39,8 @@ type Plugin struct {
 	// Root holds the host's sys and proc.
 	Root fs.FS
 	Log  *slog.Logger
+	// Presence, unless empty, is a file that the plugin holds while hooks arrive.
+	Presence string
 	// Connected is called with nil once hooks arrive, and with the cause each time that they do not.
 	Connected func(error)
 	// Observe is called after each hook.
@@ -123,6 +126,9 @@ func (p *Plugin) serve(ctx context.Context, events api.EventMask) error {
 		case <-synchronized:
 			if events != 0 {
 				p.Log.Info("The runtime's NRI has no hook for a pod's resize, so only containers' memory limits are checked before a shrink")
+			}
+			if presence, err := host.Hold(p.Presence); err == nil { // without it the guard only holds containers back for longer
+				defer func() { _ = presence.Close() }()
 			}
 			p.lastHook.Store(new(time.Now()))
 			p.Connected(nil)

@@ -68,7 +68,7 @@ func (s *State) newDraft(pod Pod) *draft {
 		}
 	}
 	for i, c := range pod.Containers {
-		if c.Finished || !s.Static || c.CPUs < 0 {
+		if c.Finished || !s.Static || c.CPUs < 0 || c.Burstable && !s.AllowBurstable {
 			c.CPUs = 0
 		}
 		if c.Finished || !s.Memory.Static {

@@ -16,6 +16,8 @@ type Container struct {
 	Role Role
 	// CPUs is the number of exclusive CPUs; 0 puts it in the shared pool.
 	CPUs int
+	// Burstable marks CPUs that are asked for in a pod of that class. They count only if the policy allows it.
+	Burstable bool
 	// Memory is what the static memory policy pins. It is empty outside Guaranteed pods.
 	Memory []Memory
 	// DeviceNodes are the NUMA nodes of the devices that it was given.

@@ -7,11 +7,13 @@ import "stowage.dev/stowage/cpuset"
 // Policy is the operator's choices, with the reservation already resolved.
 type Policy struct {
 	// Static turns exclusive CPUs on.
-	Static   bool
-	Reserved cpuset.Set
-	Options  CPUOptions
-	Topology Topology
-	Memory   MemoryPolicy
+	Static bool
+	// AllowBurstable extends them to the containers of Burstable pods that ask.
+	AllowBurstable bool
+	Reserved       cpuset.Set
+	Options        CPUOptions
+	Topology       Topology
+	Memory         MemoryPolicy
 	// SpreadPods prefers the emptiest NUMA nodes to the fullest.
 	SpreadPods bool
 	// UseIsolated takes exclusive CPUs from isolcpus first and keeps the pool off them.
@@ -52,8 +54,10 @@ const (
 
 // MemoryPolicy is the kubelet's memoryManagerPolicy with reservedMemory.
 type MemoryPolicy struct {
-	Static   bool
-	Reserved []NodeMemory
+	Static bool
+	// AllowBurstable extends them to the containers of Burstable pods that ask.
+	AllowBurstable bool
+	Reserved       []NodeMemory
 }
 
 // Memory is an amount of one kind of page.

@@ -28,7 +28,7 @@ type rules struct {
 	grantable, poolable cpuset.Set
 	// tiers partition the CPUs, most wanted first. It is nil when all are alike.
 	tiers []cpuset.Set
-	// favoured CPUs draw a container to their nodes: the isolated ones, else the fast ones.
+	// favoured CPUs draw a container to their nodes: the isolated ones, else the fast ones, and never the siblings of reserved ones.
 	favoured cpuset.Set
 	// nodeCPUs counts CPUs by node; nodeSizes has the counts above 0, largest first.
 	nodeCPUs, nodeSizes []int64
@@ -74,13 +74,22 @@ func (r *rules) rank(isolated cpuset.Set) {
 	if r.Options.FullCores {
 		isolated = r.wholeCores(isolated)
 	}
+	// The host's work on a reserved CPU slows the other threads of its core.
+	siblings := r.siblings(r.Reserved).Difference(r.Reserved)
+	if r.Options.FullCores {
+		siblings = cpuset.Set{} // which are never granted
+	}
 	for _, part := range []cpuset.Set{isolated, r.online.Difference(isolated)} {
+		part = part.Difference(siblings)
 		r.tiers = append(r.tiers, part.Intersection(r.fast), part.Difference(r.fast))
 	}
-	if r.tiers = slices.DeleteFunc(r.tiers, cpuset.Set.IsEmpty); len(r.tiers) == 1 {
+	ranked := len(slices.DeleteFunc(slices.Clone(r.tiers), cpuset.Set.IsEmpty)) > 1
+	if r.tiers = slices.DeleteFunc(append(r.tiers, siblings), cpuset.Set.IsEmpty); len(r.tiers) == 1 {
 		r.tiers = nil
-	} else if r.favoured = isolated; isolated.IsEmpty() {
-		r.favoured = r.fast
+	} else if r.favoured = r.online.Difference(siblings); ranked && isolated.IsEmpty() {
+		r.favoured = r.fast.Difference(siblings)
+	} else if ranked {
+		r.favoured = isolated.Difference(siblings)
 	}
 }
 

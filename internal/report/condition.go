@@ -14,6 +14,12 @@ const (
 	RuntimeLayoutCondition = Prefix + "runtime-layout"
 	// ImagesKeptCondition is true while the kubelet spares the images that the settings keep.
 	ImagesKeptCondition = Prefix + "images-kept"
+	// GuardCondition is true while a guard on the host stands in for an absent agent.
+	GuardCondition = Prefix + "guard"
+	// TuningCondition is true while the agent has changed interrupts, power settings or the host's services as asked.
+	TuningCondition = Prefix + "host-tuning"
+	// MigrationCondition is true while Stowage holds policies that it has taken over from the kubelet.
+	MigrationCondition = Prefix + "migration"
 	// VolumeCountsCondition has each CSI driver's count in its message.
 	VolumeCountsCondition = Prefix + "volume-counts"
 	// DeclaredCondition says whether status.declaredFeatures holds the features, and why.
@@ -28,6 +34,9 @@ const (
 	ReasonObserving = "Observing"
 	ReasonReleased  = "Released"
 )
+
+// ReasonWithheld is that of an ExcessAllocatableCondition which the placeholder pod makes false.
+const ReasonWithheld = "PlaceholderWithholds"
 
 // ReasonStopped is that of the unknown ReadyCondition which an agent leaves when it stops.
 const ReasonStopped = "AgentStopped"

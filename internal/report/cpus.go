@@ -24,6 +24,8 @@ type CPUs struct {
 	Notes []string `json:"notes,omitempty"`
 	// NRI is nil until the agent has tried to register with the runtime.
 	NRI *Registration `json:"nri,omitempty"`
+	// Trial is what enforcing would change, in the mode observe.
+	Trial []GrantChange `json:"trial,omitempty"`
 	// WindDown is set from when the duty stops enforcing until all its work is undone.
 	WindDown *WindDown `json:"windDown,omitempty"`
 }
@@ -84,4 +86,15 @@ type Problem struct {
 	Reason  string    `json:"reason"`
 	Message string    `json:"message"`
 	Since   time.Time `json:"since"`
+}
+
+// GrantChange is a running container that would get other CPUs than it has, or not what it asks for.
+type GrantChange struct {
+	Pod       string `json:"pod"`
+	Container string `json:"container"`
+	// From is empty while it runs in the pool.
+	From cpuset.Set `json:"from"`
+	CPUs cpuset.Set `json:"cpus"`
+	// Lacks says why it would fall short.
+	Lacks string `json:"lacks,omitempty"`
 }

@@ -14,6 +14,8 @@ type Pulls struct {
 	Message  string `json:"message"`
 	// KubeletLines is what to put in the kubelet's own file where its pulls do not pass the gate.
 	KubeletLines []string `json:"kubeletLines,omitempty"`
+	// Obstacle says, in the mode observe, why a gate that the settings need could not be installed.
+	Obstacle string `json:"obstacle,omitempty"`
 	// Gate is absent when none answers.
 	Gate *Gate `json:"gate,omitempty"`
 }

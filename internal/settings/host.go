@@ -26,6 +26,8 @@ type Host struct {
 	// Possible is every CPU that the machine could have.
 	Possible cpuset.Set
 	Node     NodeFacts
+	// Migrated is true from when Stowage begins to take over the kubelet's policies until it has handed them back.
+	Migrated bool
 }
 
 // NodeFacts is what the Node adds. Before it is Seen, Mode is the label that was last stored.

@@ -33,8 +33,10 @@ type Snapshot struct {
 	File   *config.File
 	Config config.Settings
 	// Mode is from the Order, else the Node's label, else the file.
-	Mode        config.Mode
-	Order       Order
+	Mode  config.Mode
+	Order Order
+	// HandsBack is true while a release waits for the kubelet to take its policies back. Until then Mode is Enforce.
+	HandsBack   bool
 	Reservation config.Reservation
 	Policy      placement.Policy
 	// PolicyErr says why the CPU settings do not fit the machine as it is now. The other duties go on.
@@ -107,3 +109,6 @@ func (s *Snapshot) InDoubt() bool {
 	labelled, _ := modeOf(config.Enforce, s.Node.Mode)
 	return labelled != config.Observe && !s.Node.Seen && s.File != nil && s.File.HasNodePools()
 }
+
+// Releases is true from the order to release the node, through any handback.
+func (s *Snapshot) Releases() bool { return s.Mode == config.Release || s.HandsBack }

@@ -53,11 +53,12 @@ type Store struct {
 	order        Order
 	generation   uint64
 	nodeChanged  notify.Trigger
+	expected     chan chan<- uint64
 }
 
 // NewStore returns a Store that has no Snapshot until Start.
 func NewStore(deps Deps) *Store {
-	s := &Store{deps: deps, state: stateDir(deps.StateDir), nodeChanged: notify.NewTrigger()}
+	s := &Store{deps: deps, state: stateDir(deps.StateDir), nodeChanged: notify.NewTrigger(), expected: make(chan chan<- uint64)}
 	s.watch = hostWatch{root: deps.Root, log: deps.Log}
 	s.loads = duty.Counters(deps.Metrics, "stowage_config_loads_total", "Configurations read, by whether they were applied or refused.", "result", "applied", "refused")
 	deps.Node.OnChange(func(*corev1.Node) { s.nodeChanged.Fire() })
@@ -107,6 +108,7 @@ func (s *Store) Start() error {
 	}
 	s.seeNode()
 	s.seeOrder()
+	s.seeMigration()
 	s.good = s.state.file()
 	if err := s.read(config.Load(s.deps.ConfigFile, s.deps.ConfigDir)); s.Get() == nil {
 		return err
@@ -148,6 +150,10 @@ func (s *Store) Run(ctx context.Context) error {
 					s.deps.Log.Warn("Could not read the machine; keeping the last reading", "err", err)
 				}
 				changed = s.seeOrder() || changed
+				changed = s.seeMigration() || changed
+			case generation := <-s.expected:
+				s.expectKubelet()
+				generation <- s.generation
 			}
 			if changed {
 				_ = s.refit() // as above
@@ -232,6 +238,10 @@ func (s *Store) refit() error {
 		v = duty.Remark(report.ReasonObserving, "the mode is observe, so the agent only reports")
 	}
 	if next != nil {
+		// A release would take the grants away before the kubelet has them.
+		if next.HandsBack = next.Mode == config.Release && next.Migrated; next.HandsBack {
+			next.Mode = config.Enforce
+		}
 		s.generation++
 	}
 	// The status comes first, so that no duty is seen ahead of it.

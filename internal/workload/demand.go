@@ -17,6 +17,9 @@ import (
 const (
 	// ExclusiveCPUsAnnotation set to "false" keeps the pod in the shared pool.
 	ExclusiveCPUsAnnotation = "stowage.dev/exclusive-cpus"
+	// ContainerCPUsPrefix and a container's name make the key that decides for that container alone. "true" also
+	// asks for exclusive CPUs in a Burstable pod, which an operator must allow.
+	ContainerCPUsPrefix = "exclusive-cpus.stowage.dev/"
 	// FixedCPUsAnnotation set to "true" forbids changes to the CPUs of a running container.
 	FixedCPUsAnnotation = "stowage.dev/fixed-cpus"
 	// PlaceholderAnnotation set to "true" is for a pod whose requests only keep others away. It gets neither CPUs nor memory nodes.
@@ -42,6 +45,10 @@ func Demand(pod *corev1.Pod) placement.Pod {
 		if pinned {
 			c.CPUs = wholeCPUs(request(spec.Resources, corev1.ResourceCPU))
 			c.Memory = memoryOf(spec.Resources)
+		} else if len(pod.Annotations) > 0 && !HasPodResources(pod) && annotated(pod.Annotations[ContainerCPUsPrefix+c.Name], true) {
+			if cpus := request(spec.Resources, corev1.ResourceCPU); cpus.Equal(spec.Resources.Limits[corev1.ResourceCPU]) {
+				c.CPUs, c.Burstable = wholeCPUs(cpus), true
+			}
 		}
 		demand.Containers = append(demand.Containers, Annotate(c, pod.Annotations))
 	}
@@ -61,7 +68,10 @@ func Demand(pod *corev1.Pod) placement.Pod {
 
 // Annotate returns c as the pod's annotations change it. It ignores a value that is no boolean.
 func Annotate(c placement.Container, annotations map[string]string) placement.Container {
-	if annotated(annotations[ExclusiveCPUsAnnotation], false) {
+	if len(annotations) == 0 {
+		return c
+	}
+	if own := annotations[ContainerCPUsPrefix+c.Name]; annotated(own, false) || !annotated(own, true) && annotated(annotations[ExclusiveCPUsAnnotation], false) {
 		c.CPUs = 0
 	}
 	if annotated(annotations[PlaceholderAnnotation], true) {

@@ -27,10 +27,7 @@ func SandboxFromNRI(pod *api.PodSandbox) (Sandbox, bool) {
 		Ready:   true,
 		Handler: pod.GetRuntimeHandler(),
 	}
-	if sandbox.QoS == Guaranteed {
-		sandbox.Annotations = OwnAnnotations(pod.GetAnnotations())
-	}
-	return sandbox, sandbox.QoS != "" && sandbox.UID != ""
+	return sandbox.WithAnnotations(pod.GetAnnotations()), sandbox.QoS != "" && sandbox.UID != ""
 }
 
 // FromNRI leaves out the devices, which cost more to find.

@@ -106,7 +106,9 @@ func WhyShared(pod *corev1.Pod, container string) string {
 	if HasPodResources(pod) {
 		return "the pod sets pod-level resources"
 	}
-	if class := QOSClass(pod); class != corev1.PodQOSGuaranteed {
+	if class := QOSClass(pod); class != corev1.PodQOSGuaranteed && annotated(pod.Annotations[ContainerCPUsPrefix+container], true) {
+		return "in a " + string(class) + " pod it needs whole, equal CPU requests and limits, and the setting allowBurstableExclusiveCPUs on a node with cgroup v2"
+	} else if class != corev1.PodQOSGuaranteed {
 		return "the pod is " + string(class) + ", not Guaranteed: " + WhyNotGuaranteed(pod)
 	}
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
@@ -117,8 +119,16 @@ func WhyShared(pod *corev1.Pod, container string) string {
 	if annotated(pod.Annotations[PlaceholderAnnotation], true) {
 		return "the pod is a placeholder"
 	}
-	if Annotate(placement.Container{CPUs: 1}, pod.Annotations).CPUs == 0 {
+	if annotated(pod.Annotations[ContainerCPUsPrefix+container], false) {
+		return "it declines exclusive CPUs with " + ContainerCPUsPrefix + container
+	}
+	if Annotate(placement.Container{Name: container, CPUs: 1}, pod.Annotations).CPUs == 0 {
 		return "the pod declines exclusive CPUs with " + ExclusiveCPUsAnnotation
 	}
 	return ""
+}
+
+// MayBePinned reports whether any container of the pod could get CPUs or memory nodes.
+func MayBePinned(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(Demand(pod).Containers, func(c placement.Container) bool { return c.CPUs > 0 || len(c.Memory) > 0 })
 }

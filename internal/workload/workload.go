@@ -37,6 +37,8 @@ type Pod struct {
 	Namespace string
 	Name      string
 	QoS       QoS
+	// AsksByName is true for a Burstable pod in which some container asks for exclusive CPUs.
+	AsksByName bool
 }
 
 // String returns namespace/name.
@@ -69,7 +71,7 @@ const (
 
 // IsOwnAnnotation reports whether Stowage reads a pod's annotation.
 func IsOwnAnnotation(key string) bool {
-	return strings.HasPrefix(key, "stowage.dev/") || strings.HasSuffix(key, ".crio.io")
+	return strings.HasPrefix(key, "stowage.dev/") || strings.HasPrefix(key, ContainerCPUsPrefix) || strings.HasSuffix(key, ".crio.io")
 }
 
 // OwnAnnotations returns those of a pod's annotations that Stowage reads.

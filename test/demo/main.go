@@ -28,7 +28,9 @@ func scenes() []scene {
 		{"refusal", refusal},
 		{"gate", pullGate},
 		{"status", status},
+		{"isolation", isolation},
 		{"scheduling", scheduling},
+		{"migration", migration},
 	}
 }
 

@@ -82,6 +82,7 @@ func TestMetricsAlertsFireOnTheirFaultAlone(t *testing.T) {
 		"StowageContainersUnplaced": {{"stowage_unplaced_containers", "", one, one}, observing},
 		"StowageExclusiveCPUsLost":  {{"stowage_placement_events_total", `reason="ExclusiveCPUsLost"`, one, "0x50 1x10"}, enforcing},
 		"StowageDriftUnrepaired":    {{"stowage_drifted_files", "", one, one}, observing},
+		"StowageGrantsDisturbed":    {{"stowage_grant_involuntary_switches_total", "", "0+600x60", "0+60000x60"}, {"stowage_cpus", `set="exclusive"`, "2x60", "2x60"}},
 		"StowagePullsWaiting":       {{"stowage_gate_longest_wait_seconds", "", "300x60", rising}},
 		"StowageStatusStale":        {{"stowage_status_stale", "", zero, one}},
 	}

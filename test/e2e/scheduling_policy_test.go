@@ -45,6 +45,11 @@ func randomPod(random *rand.Rand) *corev1.Pod {
 	for i := range 1 + random.IntN(3) {
 		pod.Spec.Containers = append(pod.Spec.Containers, container(fmt.Sprint("app", i)))
 	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if random.IntN(3) == 0 {
+			pod.Annotations[workload.ContainerCPUsPrefix+c.Name] = []string{"true", "true", "false", "perhaps"}[random.IntN(4)]
+		}
+	}
 	switch random.IntN(12) {
 	case 0:
 		pod.Annotations[workload.ExclusiveCPUsAnnotation] = "False"
@@ -66,12 +71,12 @@ func roomPolicy(n *node) {
 	pair.Spec.Containers = append(pair.Spec.Containers, lab.Container("other", lab.Guaranteed("1", "32Mi")))
 	machine := numatest.Spec{Sockets: 1, NodesPerSocket: 1, CachesPerNode: 1, CoresPerCache: 64, Threads: 1}.Machine()
 	for scope, ofPair := range map[string]int{"container": 2, "pod": 3} {
-		n.must(fleet.Cluster{Lab: n.Lab}.InstallChart(n.ctx, withRoomPolicy, "exclusiveCPUsPolicy.scope="+scope))
+		n.must(fleet.Cluster{Lab: n.Lab}.InstallChart(n.ctx, withRoomPolicy, "exclusiveCPUsPolicy.scope="+scope, fmt.Sprint("exclusiveCPUsPolicy.allowBurstable=", scope == "pod")))
 		n.eventually("the policy", func() error { _, got := admit(pair); return unless(got == ofPair, "it requests %d", got) })
 		random := rand.New(rand.NewPCG(1, 1))
 		for range 150 {
 			pod, got := admit(randomPod(random))
-			state, err := placement.New(machine, placement.Policy{Static: true, Reserved: cpuset.Of(0)})
+			state, err := placement.New(machine, placement.Policy{Static: true, AllowBurstable: scope == "pod", Reserved: cpuset.Of(0)})
 			n.must(err)
 			placed, err := state.Place(workload.Demand(pod))
 			n.must(err)

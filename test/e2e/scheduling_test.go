@@ -49,7 +49,7 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 	onlyInFull(t)
 	n := use(t)
 	taint := nodestatus.DefaultSettings().StartupTaint
-	n.kubectl("taint", guestNode, "--overwrite", taint+"=:NoSchedule")
+	n.kubectl("taint", "node", lab.NodeName, "--overwrite", taint+"=:NoSchedule")
 	n.install(settings(alignedFile), withPlaceholder)
 	n.step("the taint goes once the placeholder has its size", func(n *node) {
 		n.shows(guestNode, "{.spec.taints}", "")
@@ -82,6 +82,7 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 			_, err := n.Run(ctx, "sed -i /^reservedSystemCPUs/d "+kubeletConfig+"; systemctl restart kubelet")
 			return err
 		})
+		n.kubectl("rollout", "status", "-n", lab.Namespace, "daemonset/stowage-placeholder")
 		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s", kubeletConfig)
 		n.placeholderHas("490m")
 		n.eventually("the kubelet to accept that", func() error {
@@ -130,7 +131,7 @@ func TestSchedulingBindsOnlyWhereAGrantFits(t *testing.T) {
 		n.shows(guestNode, offerPath, "11") // 9 requested, and 2 free on the first node
 		n.create(waiter)
 		n.unschedulable(waiter.Name, "Insufficient stowage.dev/exclusive-cpus")
-		if table, err := n.usePlugin()("nodes"); err != nil || !strings.HasSuffix(strings.Join(strings.Fields(table), " "), " 2 0") {
+		if table, err := n.usePlugin()("stowage nodes"); err != nil || !strings.HasSuffix(strings.Join(strings.Fields(table), " "), " 2 0") {
 			n.t.Errorf("the plugin prints (%v):\n%s", err, table)
 		}
 		n.must(n.Delete(n.ctx, a))

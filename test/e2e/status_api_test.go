@@ -36,6 +36,7 @@ func TestStatusOnTheAPIServer(t *testing.T) {
 	n.step("volume counts", volumeCountsOnTheAPI)
 	n.step("resource topology", resourceTopology)
 	n.step("declared features by policy", declaredByThePolicy)
+	n.step("turns to migrate", migrationTurns)
 	n.step("requests by policy", roomPolicy)
 }
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 
@@ -46,7 +47,8 @@ func confinement(n *node) {
 	n.must(err)
 	_, err = cluster.AddNode(n.ctx, "theirs", "v1.37.2")
 	n.must(err)
-	n.must(cluster.PatchStatus(n.ctx, "mine", `{"declaredFeatures":["Own"]}`))
+	const room = `"allocatable":{"cpu":"4","memory":"1Gi"}`
+	n.must(errors.Join(cluster.PatchStatus(n.ctx, "mine", `{"declaredFeatures":["Own"],`+room+`}`), cluster.PatchStatus(n.ctx, "theirs", `{`+room+`}`)))
 	n.kubectl("create", "serviceaccount", "default")
 	for _, name := range []string{"mine", "theirs"} {
 		pod := lab.Pod(name, lab.Container("c", lab.BestEffort()))

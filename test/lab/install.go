@@ -19,7 +19,7 @@ const Release = "stowage"
 
 // Install installs or upgrades the chart and image of BuildArtifacts, and waits until
 // the agent is ready and has acted on config, the text of its file. Values are
-// arguments of --set. Reloading is live unless a value says otherwise, and no gate or placeholder is
+// arguments of --set. Reloading is live unless a value says otherwise, and no gate, placeholder or guard is
 // installed, so a call that changes only config takes seconds and keeps the agent's process.
 func (l *Lab) Install(ctx context.Context, config string, values ...string) error {
 	if err := l.Upgrade(ctx, config, values...); err != nil {
@@ -43,7 +43,7 @@ func (l *Lab) Upgrade(ctx context.Context, config string, values ...string) erro
 	}
 	args := []string{
 		"upgrade", Release, artifacts.Chart(), "--install", "--create-namespace", "--reset-values", "--history-max=2",
-		"--set=liveReload=true,minReadySeconds=0,pullGate.install=false,placeholder.enabled=false,image.repository=" + AgentRepository, "--set-string=image.tag=" + l.agentTag,
+		"--set=liveReload=true,minReadySeconds=0,pullGate.install=false,placeholder.enabled=false,configOverrides.guardTimeout=0s,image.repository=" + AgentRepository, "--set-string=image.tag=" + l.agentTag,
 		"--set-file=config=" + file,
 	}
 	for _, value := range values {

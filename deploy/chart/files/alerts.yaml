@@ -63,6 +63,13 @@ groups:
         annotations:
           summary: Cgroups differ from what was granted.
           description: "`stowage status` on {{ $labels.node }} lists the files."
+      - alert: StowageGrantsDisturbed
+        expr: rate(stowage_grant_involuntary_switches_total[10m]) / ignoring (set) (stowage_cpus{set="exclusive"} > 0) > 100
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Threads on exclusive CPUs keep losing them.
+          description: Run `stowage noise` on {{ $labels.node }}. It names the intruders; without any, a pod has more busy threads than CPUs.
       - alert: StowagePullsWaiting
         expr: stowage_gate_longest_wait_seconds > 600
         for: 5m

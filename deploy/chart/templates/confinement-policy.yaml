@@ -27,6 +27,10 @@ spec:
         apiVersions: [v1]
         operations: [UPDATE]
         resources: [csinodes]
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, DELETE]
+        resources: [leases]
       - apiGroups: [topology.node.k8s.io]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
@@ -53,6 +57,7 @@ spec:
     - expression: >-
         [variables.old, variables.new].all(o, variables.node == (
           variables.resource == "pods" ? o.spec.?nodeName.orValue("") :
+          variables.resource == "leases" ? (o.metadata.name.startsWith("stowage-migration-") ? o.spec.?holderIdentity.orValue("") : "") :
           variables.resource == "events" ? o.?source.?host.orValue("") : o.metadata.name))
       messageExpression: '"the agent of node " + variables.node + " may write only its own node''s objects"'
       reason: Forbidden

@@ -44,12 +44,21 @@ spec:
         variables.all.all(c, ["cpu", "memory"].all(name,
           quantity(string(c.?resources.?limits[?name].orValue("0"))).isGreaterThan(quantity("0")) &&
           quantity(string(c.resources.limits[name])).compareTo(quantity(string(c.?resources.?requests[?name].orValue("0")))) == 0))
-    - name: declines
-      expression: variables.notes[?"stowage.dev/exclusive-cpus"].orValue("") in ["0", "f", "F", "false", "FALSE", "False"]
+    - name: "no"
+      expression: '["0", "f", "F", "false", "FALSE", "False"]'
+    - name: "yes"
+      expression: '["1", "t", "T", "true", "TRUE", "True"]'
+    - name: asks
+      expression: >-
+        variables.all.map(c, variables.notes[?("exclusive-cpus.stowage.dev/" + c.name)].orValue("")).map(own,
+          own in variables.yes ? variables.guaranteed || {{ $policy.allowBurstable | default false }} :
+          variables.guaranteed && !(own in variables.no) && !(variables.notes[?"stowage.dev/exclusive-cpus"].orValue("") in variables.no))
+    - name: limits
+      expression: variables.all.map(c, string(c.?resources.?limits.?cpu.orValue("0")))
     - name: cpus
       expression: >-
-        variables.all.map(c, !variables.podLevel && variables.guaranteed && !variables.declines && quantity(string(c.resources.limits.cpu)).isInteger() ?
-          quantity(string(c.resources.limits.cpu)).asInteger() : 0)
+        variables.all.transformList(i, c, !variables.podLevel && variables.asks[i] && quantity(variables.limits[i]).isInteger() &&
+          quantity(variables.limits[i]).compareTo(quantity(string(c.?resources.?requests.?cpu.orValue("0")))) == 0 ? quantity(variables.limits[i]).asInteger() : 0)
     {{- if eq ($policy.scope | default "container") "pod" }}
     # What goes on running: sidecars and ordinary containers. An init container runs beside the sidecars before it.
     - name: lasting
@@ -61,17 +70,23 @@ spec:
     - name: amount
       expression: variables.cpus.max()
     {{- end }}
+    # The request goes on a container that has resources, which in a Burstable pod not every one does.
+    - name: holder
+      expression: variables.cpus.indexOf(variables.cpus.max())
     - name: paths
-      expression: '["requests", "limits"].map(list, "/spec/containers/0/resources/" + list + "/stowage.dev~1exclusive-cpus")'
+      expression: >-
+        ["requests", "limits"].map(list, (variables.holder < size(variables.inits) ? "/spec/initContainers/" + string(variables.holder) :
+          "/spec/containers/" + string(variables.holder - size(variables.inits))) + "/resources/" + list + "/stowage.dev~1exclusive-cpus")
     - name: stale
       expression: >-
-        !variables.ours ? [] : object.spec.containers.transformList(i, c, c.?resources.?limits[?"stowage.dev/exclusive-cpus"].hasValue(), i)
+        !variables.ours ? [] : variables.all.transformList(i, c, c.?resources.?limits[?"stowage.dev/exclusive-cpus"].hasValue(),
+          i < size(variables.inits) ? "/spec/initContainers/" + string(i) : "/spec/containers/" + string(i - size(variables.inits)))
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.stale.map(i, JSONPatch{op: "remove", path: "/spec/containers/" + string(i) + "/resources/requests/stowage.dev~1exclusive-cpus"}) +
-          variables.stale.map(i, JSONPatch{op: "remove", path: "/spec/containers/" + string(i) + "/resources/limits/stowage.dev~1exclusive-cpus"}) +
+          variables.stale.map(at, JSONPatch{op: "remove", path: at + "/resources/requests/stowage.dev~1exclusive-cpus"}) +
+          variables.stale.map(at, JSONPatch{op: "remove", path: at + "/resources/limits/stowage.dev~1exclusive-cpus"}) +
           (variables.byHand || variables.amount == 0 ? [] :
             variables.paths.map(path, JSONPatch{op: "add", path: path, value: string(variables.amount)}) +
             (has(object.metadata.annotations) ? [] : [JSONPatch{op: "add", path: "/metadata/annotations", value: {}}]) +

@@ -53,10 +53,11 @@ spec:
           args: [placeholder]
           env:
             - {name: GOMAXPROCS, value: "1"}
-          # Guaranteed, so that its size does not change the weight of the Burstable pods.
+          # Guaranteed, so that its size does not change the weight of the Burstable pods. It would
+          # take long to start under a lower limit, so the agent shrinks it to 10m afterwards.
           resources:
-            requests: {cpu: 10m, memory: 32Mi}
-            limits: {cpu: 10m, memory: 32Mi}
+            requests: {cpu: 200m, memory: 32Mi}
+            limits: {cpu: 200m, memory: 32Mi}
           securityContext:
             runAsUser: 65534
             runAsNonRoot: true

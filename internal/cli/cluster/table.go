@@ -19,11 +19,7 @@ func WriteTable(w io.Writer, nodes []Node) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NODE\tAGENT\tRESERVED\tFREE\tPULLING\tQUEUED\tVOLUMES\tFEATURES\tDEGRADED\tLARGEST\tWAITING")
 	for _, n := range nodes {
-		cells := n.cells()
-		for i, cell := range cells {
-			cells[i] = cmp.Or(draw.Plain(cell), "-")
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		writeRow(table, n.cells()...)
 	}
 	return table.Flush()
 }
@@ -77,4 +73,11 @@ func shortName(f report.Feature) string {
 		report.MemoryPinning: "memory", report.NUMAAlignment: "numa", report.PullLimit: "pulls",
 		report.ImageAgeing: "ageing", report.LiveVolumeLimits: "volumes", report.CPUPartitions: "partitions",
 	}[f], string(f))
+}
+
+func writeRow(table io.Writer, cells ...string) {
+	for i, cell := range cells {
+		cells[i] = cmp.Or(draw.Plain(cell), "-")
+	}
+	fmt.Fprintln(table, strings.Join(cells, "\t"))
 }

@@ -7,12 +7,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/kubelet"
+	"stowage.dev/stowage/internal/report"
 )
 
 var kubeletUnread = unknown("the kubelet's settings were not read")
@@ -73,6 +76,8 @@ func (e *exam) checkAllocatable(context.Context) Check {
 	switch {
 	case !c.Enabled || !c.Static() || reserved.IsEmpty():
 		return ok("%s, and Stowage withholds none", has)
+	case e.node != nil && slices.ContainsFunc(e.node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Reason == report.ReasonWithheld }):
+		return ok("%s, of which the placeholder pod requests those that pods cannot use", has)
 	case c.CPUManagerPolicyOptions.Placement().StrictReservation && allocatable > left*1000:
 		return warning("%s, but with CPUs %s reserved pods can use %d, so the scheduler can overfill the node", has, reserved, left).fix("%s", remedy)
 	case allocatable/1000 > left:

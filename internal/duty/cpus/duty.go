@@ -72,6 +72,8 @@ type Duty struct {
 	// link is nil before the first try to reach NRI, and then points to its outcome.
 	link atomic.Pointer[error]
 	last atomic.Pointer[outcome]
+	// warned holds the mistakes in pods' annotations that have had their Event.
+	warned map[string]bool
 }
 
 // outcome is what one pass came to.
@@ -180,6 +182,7 @@ func (d *Duty) reconcile(ctx context.Context, onListed func()) error {
 			o.notes = append(o.notes, fmt.Sprintf("systemd is not told of the cpusets, so each time that it undoes one the agent writes it again: %v", err))
 		}
 		d.publish(&o)
+		d.warnOfMistakes()
 		if len(o.left.Pending) > 0 && !slices.Equal(o.left.Pending, last.left.Pending) {
 			d.work.Fire() // to see whether it is left still
 		}

@@ -39,7 +39,7 @@ func NewFiles(dir string) *Files {
 }
 
 func (f *Files) dirOf(pod workload.Pod, container string) string {
-	if pod.QoS != workload.Guaranteed {
+	if !pod.MayPin() {
 		return f.sharedDir
 	}
 	return filepath.Join(f.podsDir, element(pod.UID), element(container))
@@ -57,7 +57,7 @@ func element(name string) string {
 func (f *Files) For(manager *grants.Manager, pod workload.Pod, container string) (string, error) {
 	dir := f.dirOf(pod, container)
 	_, err := os.Stat(dir)
-	if err == nil && pod.QoS != workload.Guaranteed {
+	if err == nil && !pod.MayPin() {
 		return dir, nil
 	}
 	if err != nil {
@@ -83,7 +83,7 @@ func (f *Files) Write(view grants.View) error {
 	defer f.mu.Unlock()
 	errs := []error{f.write(f.sharedDir, contentsOf(view, placement.Grant{}))}
 	for _, pod := range view.Pods {
-		if pod.QoS != workload.Guaranteed || pod.Resizing {
+		if !pod.MayPin() || pod.Resizing {
 			continue
 		}
 		for _, c := range pod.Containers {

@@ -24,7 +24,7 @@ func (p *Pinner) Synchronized(sandboxes []workload.Sandbox, containers map[strin
 // SandboxStarted puts a Guaranteed pod's slice on the pool. The other classes inherit it.
 func (p *Pinner) SandboxStarted(ctx context.Context, sandbox workload.Sandbox) {
 	p.Grants.SandboxStarted(sandbox)
-	if sandbox.QoS == workload.Guaranteed || p.Writer.Lags(sandbox.Pod) {
+	if sandbox.MayPin() || p.Writer.Lags(sandbox.Pod) {
 		p.enforceOrLater(ctx, sandbox.Pod)
 	}
 	p.Changed()
@@ -50,7 +50,7 @@ func (p *Pinner) SandboxStopped(sandbox workload.Sandbox) {
 
 // Create shrinks the pool before it returns a grant. Applied makes sure of systemd, so the grant is exclusive from the first instruction.
 func (p *Pinner) Create(ctx context.Context, sandbox workload.Sandbox, c workload.Container, mounts []string) (nri.Adjustment, error) {
-	if sandbox.QoS == workload.Guaranteed {
+	if sandbox.MayPin() {
 		defer p.Changed()
 	}
 	sandbox = p.withLayout(sandbox, c)
@@ -112,12 +112,12 @@ func (p *Pinner) Applied(ctx context.Context, sandbox workload.Sandbox, c worklo
 	c = p.withApplied(sandbox.Pod, c)
 	p.noteSets(sandbox.Pod, c)
 	unsettled := p.Grants.Record(p.withLayout(sandbox, c), c)
-	pinned := sandbox.QoS == workload.Guaranteed && !c.Resources.CPUs.IsEmpty()
+	pinned := sandbox.MayPin() && !c.Resources.CPUs.IsEmpty()
 	if unsettled || p.Writer.Lags(sandbox.Pod) || pinned && (p.Writer.CanPartition() || p.Writer.Unsynced(sandbox.Pod)) {
 		p.enforceOrLater(ctx, sandbox.Pod)
 		p.publish(p.Grants.ViewOf(sandbox.UID))
 	}
-	if sandbox.QoS == workload.Guaranteed {
+	if sandbox.MayPin() {
 		p.Changed()
 	}
 }
@@ -131,7 +131,7 @@ func (p *Pinner) publish(view grants.View) {
 // Stopped implements nri.Handler.
 func (p *Pinner) Stopped(sandbox workload.Sandbox, c workload.Container) {
 	p.Grants.Record(sandbox, c)
-	if sandbox.QoS == workload.Guaranteed {
+	if sandbox.MayPin() {
 		p.Changed()
 	}
 }

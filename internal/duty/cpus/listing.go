@@ -48,12 +48,11 @@ func (p *Pinner) ListRuntime(ctx context.Context) error {
 		if qos, ok := listing.Cgroups[meta.GetUid()]; ok {
 			owners[s.GetId()] = len(listing.Sandboxes)
 			listing.Sandboxes = append(listing.Sandboxes, workload.Sandbox{
-				Pod:         workload.Pod{UID: meta.GetUid(), Namespace: meta.GetNamespace(), Name: meta.GetName(), QoS: qos},
-				ID:          s.GetId(),
-				Ready:       s.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY,
-				Annotations: workload.OwnAnnotations(s.GetAnnotations()),
-				Handler:     s.GetRuntimeHandler(),
-			})
+				Pod:     workload.Pod{UID: meta.GetUid(), Namespace: meta.GetNamespace(), Name: meta.GetName(), QoS: qos},
+				ID:      s.GetId(),
+				Ready:   s.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY,
+				Handler: s.GetRuntimeHandler(),
+			}.WithAnnotations(s.GetAnnotations()))
 		}
 	}
 	if err := p.read(ctx, listing, owners, containers); err != nil {
@@ -82,7 +81,7 @@ func (p *Pinner) read(ctx context.Context, listing *grants.Listing, owners map[s
 		if done[key] {
 			continue
 		}
-		if listing.Leaves != nil && pod.QoS == workload.Guaranteed {
+		if listing.Leaves != nil && pod.MayPin() {
 			listing.Leaves[c.GetId()] = p.Writer.LeafCPUs(pod, c.GetId())
 		}
 		if done[key] = listing.Knows(c.GetId(), workload.StateOf(c.GetState())); done[key] {
@@ -101,11 +100,11 @@ func (p *Pinner) read(ctx context.Context, listing *grants.Listing, owners map[s
 		if err != nil {
 			return err
 		}
-		record := p.remembered(pod, workload.FromStatus(p.Root, pod.QoS, reply, p.Files.isNoted(pod, c.GetId())))
+		record := p.remembered(pod, workload.FromStatus(p.Root, pod.PlacedAs(), reply, p.Files.isNoted(pod, c.GetId())))
 		sandbox := &listing.Sandboxes[at]
 		*sandbox = p.withLayout(*sandbox, record)
 		listing.Read[pod.UID] = slices.Insert(listing.Read[pod.UID], 0, record)
-		done[key] = pod.QoS != workload.Guaranteed || !record.Resources.CPUs.IsEmpty()
+		done[key] = !pod.MayPin() || !record.Resources.CPUs.IsEmpty()
 	}
 	return nil
 }

@@ -45,6 +45,7 @@ func newMetrics(d *Duty) *metrics {
 		evictions: duty.Counters(d.Metrics, "stowage_placement_evictions_total", "Requests to evict a pod after placementTimeout.", "result", "succeeded", "failed"),
 		panics:    d.Panics,
 	}
+	m.cpus.WithLabelValues("exclusive") // which an alert divides by
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "stowage_nri_connected", Help: "1 while the runtime's hooks arrive.",
 	}, func() float64 { return duty.OneIf(d.hooked()) })

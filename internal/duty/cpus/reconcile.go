@@ -23,6 +23,13 @@ const (
 // Reconcile brings the grants up to date, and then the cgroups and the runtime's
 // record. The notes tell of each record that was left stale; its CPUs are enforced all the same.
 func (p *Pinner) Reconcile(ctx context.Context) (notes []string, err error) {
+	for _, c := range p.Grants.Unplaced() {
+		if leaf, ok := p.Writer.Tree().LeafGroup(c.Pod, c.ID); ok {
+			if node, known := leaf.FullestNode(); known {
+				p.Grants.NoteMemory(c, node)
+			}
+		}
+	}
 	p.Grants.Reconcile()
 	enforceCtx, cancel := context.WithTimeout(ctx, enforceTimeout)
 	defer cancel()
@@ -74,6 +81,9 @@ func (p *Pinner) correct(ctx context.Context, c grants.Correction) error {
 	defer cancel()
 	p.noteOwn(c.Pod, c.Container.ID)
 	sets := &runtimeapi.LinuxContainerResources{CpusetCpus: c.Sets.CPUs.String(), CpusetMems: c.Sets.Mems.String()}
+	if c.LiftQuota {
+		sets.CpuQuota = -1
+	}
 	if err := p.Runtime.UpdateResources(ctx, c.Container.ID, sets); err != nil {
 		return err
 	}

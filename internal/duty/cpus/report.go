@@ -30,6 +30,7 @@ func (d *Duty) Report(status *report.Status) {
 		ReservedSource: string(s.Reservation.Source),
 		Strict:         view.Rules.Mode != config.Off && view.Rules.Policy.Options.StrictReservation,
 		Partitions:     view.Rules.Partitions && view.Listed && d.pinner.Writer.CanPartition(),
+		Trial:          trialOf(decided),
 		Shared:         view.Pool,
 		Pods:           []report.Pod{},
 		Notes:          slices.Clone(o.notes),

@@ -50,7 +50,7 @@ func (p *Pinner) withApplied(pod workload.Pod, c workload.Container) workload.Co
 		return c
 	}
 	// A shared container beside a grant has the pool in its own file.
-	if pool, _ := p.Writer.Pool(); pod.QoS == workload.Guaranteed {
+	if pool, _ := p.Writer.Pool(); pod.MayPin() {
 		if cpus, _ := leaf.Set(cgroup.CPUs); !cpus.Equal(pool) {
 			c.LeafCPUs = cpus
 		}

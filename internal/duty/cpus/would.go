@@ -5,7 +5,9 @@ import (
 
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/grants"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/settings"
+	"stowage.dev/stowage/internal/workload"
 )
 
 // wouldPlace returns what enforcing would change, in words that complete "It would".
@@ -37,4 +39,25 @@ func wouldPlace(s *settings.Snapshot, view grants.View, evictable func(uid strin
 		}
 	}
 	return would
+}
+
+func trialOf(view grants.View) (changes []report.GrantChange) {
+	if view.Rules.Mode != config.Observe {
+		return nil
+	}
+	for _, pod := range view.Pods {
+		for _, c := range pod.Containers {
+			change := report.GrantChange{Pod: pod.String(), Container: c.Name, CPUs: c.Grant.CPUs}
+			if recorded := c.Resources.CPUs; !view.Rules.Machine.Online.IsSubsetOf(recorded) {
+				change.From = recorded
+			}
+			if c.Problem != nil {
+				change.Lacks = c.Problem.Message
+			}
+			if c.State == workload.Running && (change.Lacks != "" || !change.CPUs.IsEmpty() && !change.CPUs.Equal(change.From)) {
+				changes = append(changes, change)
+			}
+		}
+	}
+	return changes
 }

@@ -9,7 +9,6 @@ import (
 	"stowage.dev/stowage/internal/cgroup"
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/grants"
-	"stowage.dev/stowage/internal/workload"
 )
 
 const (
@@ -45,7 +44,7 @@ func (v *podCheck) run(ctx context.Context, newPeriod bool) {
 		v.again = true
 		return
 	}
-	if !v.settings.Check && v.pod.QoS != workload.Guaranteed {
+	if !v.settings.Check && !v.pod.MayPin() {
 		return
 	}
 	found := v.compare()

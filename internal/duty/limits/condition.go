@@ -77,7 +77,7 @@ func (v *podCheck) doubtOf(found comparison) *doubt {
 		return found.doubt
 	case found.waiting != "":
 		return &doubt{reasonNotStarted, found.waiting, "it has not started at this size yet"}
-	case v.isVerified() || v.grantMode != config.Enforce || v.rules.KubeletPinsCPUs || v.pod.QoS != workload.Guaranteed:
+	case v.isVerified() || v.grantMode != config.Enforce || v.rules.KubeletPinsCPUs || !v.pod.MayPin():
 		return nil
 	}
 	for _, c := range v.pod.Containers {

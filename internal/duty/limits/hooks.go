@@ -67,7 +67,7 @@ func (s Settings) veto(dir cgroup.Group, limit int64) error {
 
 // Applied lifts the quota that the runtime has just written on a container with exclusive CPUs.
 func (k *Keeper) Applied(ctx context.Context, pod workload.Sandbox, applied workload.Container) {
-	if pod.QoS != workload.Guaranteed {
+	if !pod.MayPin() {
 		return
 	}
 	view := k.Grants.ViewOf(pod.UID).InForce()

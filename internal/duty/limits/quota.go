@@ -24,7 +24,7 @@ const (
 // and a quota is lifted only once it knows of one.
 func (v *podCheck) claimOf(c *grants.Container) claim {
 	switch {
-	case v.pod.QoS != workload.Guaranteed:
+	case !v.pod.MayPin():
 		return neverExclusive
 	case v.rules.KubeletPinsCPUs: // and lifts the quotas of its grants
 		return neverExclusive

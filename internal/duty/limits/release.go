@@ -26,7 +26,7 @@ func (k *Keeper) RestoreQuotas(ctx context.Context) error {
 	view := k.Grants.View().InForce()
 	var errs []error
 	for _, pod := range view.Pods {
-		if pod.QoS != workload.Guaranteed {
+		if !pod.MayPin() {
 			continue
 		}
 		// The pod states belong to Pass.

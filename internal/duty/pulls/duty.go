@@ -47,6 +47,7 @@ type Duty struct {
 	Deps
 	installer *installer
 	view      atomic.Pointer[gateView]
+	obstacle  atomic.Pointer[error]
 }
 
 // gateView is the last look at the gate.
@@ -169,6 +170,9 @@ func (d *Duty) Report(status *report.Status) {
 	status.Pulls = report.Pulls{
 		Enforced: view.finding.State == report.StateWorking,
 		Reason:   view.finding.Reason, Message: view.finding.Message, KubeletLines: view.lines,
+	}
+	if err := d.obstacle.Load(); err != nil && *err != nil {
+		status.Pulls.Obstacle = (*err).Error()
 	}
 	if s := view.status; s != nil {
 		waiting := countPulls(s.Pulls, gateapi.Waiting)

@@ -13,10 +13,12 @@ import (
 
 // would returns what enforcing would change, in words that complete "It would". running is nil if no gate answers.
 func (d *Duty) would(s *settings.Snapshot, running *gateapi.Status, obstacle *obstacleCache) []string {
+	var g gateSituation
+	defer func() { d.obstacle.Store(&g.obstacle) }()
 	if s.Mode != config.Observe {
 		return nil
 	}
-	g := gateSituation{requested: d.requested(s), answers: running != nil, byAgent: d.installer.byAgent()}
+	g = gateSituation{requested: d.requested(s), answers: running != nil, byAgent: d.installer.byAgent()}
 	g.otherVersion = g.answers && running.Version != d.Version
 	if g.requested && !g.answers {
 		g.obstacle = obstacle.get(d.HostRoot, s)

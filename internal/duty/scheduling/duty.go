@@ -145,7 +145,7 @@ func left(node string, capacity int64, unwritten bool, withheld withholding) (in
 	if unwritten {
 		inCluster = append(inCluster, "the Node offers "+string(Resource))
 	} else if capacity > 0 {
-		notes = append(notes, fmt.Sprintf("once the pods that request %s have ended, run `kubectl patch node %s --subresource=status -p '%s'`", Resource, node, offerPatch(0)))
+		notes = append(notes, fmt.Sprintf("once the pods that request %s have ended, run `kubectl patch node %s --subresource=status -p '%s'`", Resource, node, offerPatch(0, 0)))
 	}
 	if withheld.milli > idleMilli && withheld.refusal == nil {
 		inCluster = append(inCluster, "the placeholder withholds CPUs")

@@ -65,7 +65,7 @@ func Offer(state *placement.State, pods []*corev1.Pod, stopped func(uid string) 
 func roomBeside(state *placement.State, pods []*corev1.Pod) int {
 	for _, pod := range pods {
 		uid := workload.RuntimeUID(pod)
-		if _, placed := state.Placement(uid); !placed && pod.Status.Phase == corev1.PodPending && workload.QOSClass(pod) == corev1.PodQOSGuaranteed {
+		if _, placed := state.Placement(uid); !placed && pod.Status.Phase == corev1.PodPending && workload.MayBePinned(pod) {
 			demand := workload.Demand(pod)
 			demand.UID = uid
 			_, _ = state.Place(demand) // one that does not fit waits, and takes nothing

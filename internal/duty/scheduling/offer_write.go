@@ -2,10 +2,10 @@ package scheduling
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -17,9 +17,11 @@ import (
 )
 
 const (
-	// Many clients watch every Node, so after offerBurst writes they are offerGap apart.
+	// Many clients watch every Node, so after offerBurst new amounts they are offerGap apart.
 	offerGap   = time.Second
 	offerBurst = 20
+	// kubeletLag is the time that the kubelet gets to see a write.
+	kubeletLag = 500 * time.Millisecond
 	// markerName is a file among the device plugins. A kubelet that starts with none there zeroes every
 	// extended resource, and then kills the pods that request one.
 	markerName = "stowage-keeps-extended-resources"
@@ -32,15 +34,19 @@ type offerWriter struct {
 	budget *rate.Limiter
 	pacer  kube.Pacer
 	answer *corev1.Node
+	// withdrawn is when the key was last taken out of allocatable.
+	withdrawn time.Time
 }
 
 // offerPatch removes the key in place of a zero, which the kubelet would enforce on a pod that is already on its way.
-func offerPatch(capacity int64) []byte {
-	amount := "null"
-	if capacity > 0 {
-		amount = fmt.Sprintf(`"%d"`, capacity)
+func offerPatch(capacity, allocatable int64) []byte {
+	amount := func(n int64) string {
+		if n == 0 {
+			return "null"
+		}
+		return fmt.Sprintf(`"%d"`, n)
 	}
-	return fmt.Appendf(nil, `{"status":{"capacity":{%[1]q:%[2]s},"allocatable":{%[1]q:%[2]s}}}`, Resource, amount)
+	return fmt.Appendf(nil, `{"status":{"capacity":{%[1]q:%[2]s},"allocatable":{%[1]q:%[3]s}}}`, Resource, amount(capacity), amount(allocatable))
 }
 
 func offers(node *corev1.Node, capacity int64) bool {
@@ -64,28 +70,39 @@ func (w *offerWriter) publish(ctx context.Context, capacity int64) (time.Duratio
 		}
 	}
 	if !offers(node, capacity) {
-		content := strconv.FormatInt(capacity, 10)
-		if wait := w.pacer.Wait(content); wait > 0 {
-			return wait, nil
-		}
-		if !w.budget.Allow() {
-			return offerGap / 4, nil
-		}
-		limited, cancel := context.WithTimeout(ctx, writeTimeout)
-		defer cancel()
-		answer, err := w.node.Patch(limited, offerPatch(capacity), metav1.PatchOptions{FieldManager: "stowage"}, "status")
-		if w.pacer.Tried(content, err); err != nil {
-			return offerGap, err
-		}
-		w.answer = answer
-		if unmarked != nil {
-			return 0, unmarked
-		}
+		wait, err := w.step(ctx, node, capacity)
+		return wait, errors.Join(err, unmarked)
 	}
 	if capacity == 0 {
 		_ = os.Remove(w.marker) // one that stays does no harm
 	}
 	return 0, nil
+}
+
+// step makes the next write towards capacity. A kubelet fails a pod that the scheduler has bound by another amount than the
+// one that it sees. So between two amounts the key leaves allocatable for a moment: the scheduler then waits, and the kubelet ignores it.
+func (w *offerWriter) step(ctx context.Context, node *corev1.Node, capacity int64) (time.Duration, error) {
+	allocatable := capacity
+	if now, present := node.Status.Allocatable[Resource]; present && now.Value() != capacity {
+		allocatable = 0
+	}
+	patch := offerPatch(capacity, allocatable)
+	if wait := w.pacer.Wait(string(patch)); wait > 0 {
+		return wait, nil
+	}
+	if wait := time.Until(w.withdrawn.Add(kubeletLag)); allocatable > 0 && (wait > 0 || !w.budget.Allow()) {
+		return max(wait, offerGap/10), nil
+	}
+	limited, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	answer, err := w.node.Patch(limited, patch, metav1.PatchOptions{FieldManager: "stowage"}, "status")
+	if w.pacer.Tried(string(patch), err); err != nil {
+		return offerGap, err
+	}
+	if w.answer = answer; allocatable == 0 {
+		w.withdrawn = time.Now()
+	}
+	return passPause, nil
 }
 
 func (w *offerWriter) mark() error {

@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// idleMilli is the size that the chart gives the placeholder.
-	idleMilli = 10
+	// startMilli is the size that the chart gives the placeholder, and idleMilli what it has once it runs and withholds nothing.
+	startMilli = 200
+	idleMilli  = 10
 	// longestTaint bounds the wait for a placeholder, so that an autoscaler does not give the node up.
 	longestTaint = 10 * time.Minute
 	// kubeletPeriod is how soon an edit of the kubelet's files is noticed while CPUs are withheld.
@@ -61,6 +62,9 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 		size, w.recheck = max(safeSize(excess, nextAllocatable(s, node), others), idleMilli), kubeletPeriod
 	}
 	for _, pod := range placeholders {
+		if size == idleMilli && pod.Status.Phase == corev1.PodPending && pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() == startMilli {
+			continue
+		}
 		now, refusal := d.resizer.resize(ctx, pod, size)
 		if w.milli, w.refusal = max(w.milli, now), cmp.Or(w.refusal, refusal); now != size {
 			w.recheck = kubeletPeriod

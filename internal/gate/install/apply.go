@@ -55,6 +55,8 @@ func (h *Host) carryOut(ctx context.Context, j *journal) error {
 	switch {
 	case j.Action == remove:
 		return h.takeDown(ctx, j)
+	case j.Action == takeOver || j.Action == handBack:
+		return h.carryOutMigration(ctx, j, interrupted)
 	case j.Failure != "":
 	case interrupted:
 		j.Failure = "it was interrupted"

@@ -79,31 +79,38 @@ func (h *Host) checkKubelet(k *kubelet.Kubelet, t target) error {
 		return flagOverrides("serialize-image-pulls", "serializeImagePulls")
 	case k.Flags.Has("registry-qps") && c.RegistryPullQPS != 0:
 		return flagOverrides("registry-qps", "registryPullQPS")
-	case t.pointerFile() == "":
-		return errors.New("the kubelet has neither --config nor --config-dir, so there is no file to name the gate in: give it one")
+	}
+	return h.checkEdit(gateEdit, t)
+}
+
+// checkEdit refuses an edit that cannot be written, or that could outlast the units on which it depends.
+func (h *Host) checkEdit(e edit, t target) error {
+	switch {
+	case e.file(t) == "":
+		return errors.New("the kubelet has neither --config nor --config-dir, so there is no file to edit: give it one")
 	case !plainWord.MatchString(t.Unit) || path.Base(t.Unit) != t.Unit || path.Ext(t.Unit) != ".service":
 		return fmt.Errorf("%q is not the name of a systemd service: give one such as kubelet.service", t.Unit)
 	}
-	pointer, err := h.disk.filesystemOf(t.pointerFile())
+	pointer, err := h.disk.filesystemOf(e.file(t))
 	if err != nil {
 		return err
 	}
 	if pointer.readOnly {
-		return fmt.Errorf("%s is on a read-only filesystem, so the kubelet cannot be pointed at the gate", t.pointerFile())
+		return fmt.Errorf("%s is on a read-only filesystem, so the kubelet cannot be edited", e.file(t))
 	}
 	units, err := h.disk.filesystemOf(unitDir)
 	if err != nil {
 		return err
 	}
 	if units.volatile && units.id != pointer.id {
-		return fmt.Errorf("%s may not survive a reboot while %s does, and the kubelet would then not start", unitDir, t.pointerFile())
+		return fmt.Errorf("%s may not survive a reboot while %s does, and the kubelet would then not start", unitDir, e.file(t))
 	}
 	if t.ConfigDir != "" {
 		return nil
 	}
 	config, err := h.disk.read(t.ConfigFile)
 	if err == nil {
-		_, err = setValues(config, gateValues)
+		_, err = setValues(config, e.values)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", t.ConfigFile, err)

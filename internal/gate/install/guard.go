@@ -7,6 +7,7 @@ import (
 
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/kubelet/restart"
+	"stowage.dev/stowage/internal/report"
 )
 
 // Workloads is what the installer must know of the node's pods, so as to harm none.
@@ -15,6 +16,10 @@ type Workloads struct {
 	Rejections func(context.Context) ([]admission.Rejection, error)
 	// HookedGPUs names the live containers that a daemon-reload could cut off from their GPUs.
 	HookedGPUs func(context.Context) ([]string, error)
+	// Migration asks the agent what it would take over, or with back what it would hand back.
+	Migration func(ctx context.Context, back bool) (report.Migration, error)
+	// ExpectKubelet returns once the agent acts on the settings of the kubelet that starts next.
+	ExpectKubelet func(context.Context) error
 	// RemoveImage removes an image from the runtime at a socket, unless a container has it.
 	RemoveImage func(ctx context.Context, socket, ref string) error
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"stowage.dev/stowage/internal/kubelet/admission"
+	"stowage.dev/stowage/internal/report"
 )
 
 type fakeWorkloads struct {
@@ -20,6 +21,7 @@ type fakeWorkloads struct {
 
 func (f *fakeWorkloads) asked() Workloads {
 	return Workloads{
+		Migration: func(context.Context, bool) (report.Migration, error) { return report.Migration{}, nil }, ExpectKubelet: func(context.Context) error { return nil },
 		Rejections: func(context.Context) (rejections []admission.Rejection, _ error) {
 			if f.offline.Load() {
 				return nil, errors.New("connection refused")

@@ -1,4 +1,5 @@
-// Package install puts the pull gate on a host, upgrades it and takes it off again.
+// Package install is the one editor of the kubelet. It puts the pull gate on a host, upgrades it and takes
+// it off again, and moves the CPU and memory policies between the kubelet and the agent.
 //
 // A kubelet whose image socket is missing does not start, so every step keeps one
 // rule: the kubelet's pointer to the gate is written last and removed first.
@@ -28,6 +29,7 @@ type Host struct {
 	services  serviceManager
 	gate      prober
 	images    func(ctx context.Context, socket string) error
+	listens   func(ctx context.Context, socket string) bool
 	workloads Workloads
 	// allowGPUDisruption and byAgent are those of the change in hand.
 	allowGPUDisruption, byAgent bool
@@ -49,6 +51,7 @@ func NewHost(workloads Workloads, log *slog.Logger) *Host {
 		services:   systemctl,
 		gate:       probeGate,
 		images:     probeImages,
+		listens:    listens,
 		workloads:  workloads,
 		executable: "/proc/self/exe",
 		log:        log,

@@ -64,6 +64,9 @@ const (
 	upgrade action = "upgrade"
 	// remove is never undone, only finished.
 	remove action = "uninstall"
+	// takeOver and handBack move the CPU and memory policies to the agent and to the kubelet. Each undoes the other.
+	takeOver action = "takeover"
+	handBack action = "handback"
 )
 
 // journal is a change in progress.

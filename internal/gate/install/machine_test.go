@@ -42,15 +42,19 @@ type machine struct {
 	root string
 	args []string
 
-	mu                sync.Mutex
-	boots, pid        int
-	kubelet           *fakeKubelet
-	socketOpen        bool
-	gateBinary        string
-	gateStarted       time.Time
-	restarts, reloads int
+	mu                     sync.Mutex
+	boots, pid             int
+	kubelet                *fakeKubelet
+	socketOpen, hookLoaded bool
+	gateBinary             string
+	gateStarted            time.Time
+	restarts, reloads      int
 	// workloads is what the installer learns of the pods. The zero value is none.
 	workloads fakeWorkloads
+
+	// checkpoints makes the kubelet keep and check those. It refuses the policy refusedPolicy.
+	checkpoints   bool
+	refusedPolicy string
 
 	// Faults.
 	kubeletDiesOnGate, kubeletIgnoresGate, setupCannotStart bool
@@ -130,8 +134,8 @@ func (m *machine) host(binary string) *Host {
 			}
 			return nil
 		},
-		workloads: m.workloads.asked(),
-		services:  m.systemctl, gate: m.probe, executable: m.root + "/tmp/" + binary, log: slog.New(slog.DiscardHandler),
+		workloads: m.workloads.asked(), listens: func(context.Context, string) bool { return m.kubelet != nil },
+		services: m.systemctl, gate: m.probe, executable: m.root + "/tmp/" + binary, log: slog.New(slog.DiscardHandler),
 	}
 }
 
@@ -228,7 +232,7 @@ func (m *machine) boot() {
 	m.check(os.RemoveAll(m.root + "/run"))
 	m.write("/run/systemd/system/.keep", "")
 	m.write("/proc/sys/kernel/random/boot_id", fmt.Sprint("boot", m.boots))
-	m.off, m.socketOpen = false, m.gateCanStart()
+	m.off, m.socketOpen, m.hookLoaded = false, m.gateCanStart(), m.exists(hookFile("kubelet.service"))
 	m.startGate()
 	m.startKubelet()
 	if m.exists(setupLink) {
@@ -248,6 +252,9 @@ func (m *machine) startKubelet() {
 	m.stopKubelet()
 	onGate := m.pointed() && !m.kubeletIgnoresGate
 	if onGate && (!m.socketOpen || m.kubeletDiesOnGate) {
+		return
+	}
+	if m.checkpoints && !m.acceptCheckpoints() {
 		return
 	}
 	m.pid++
@@ -288,6 +295,7 @@ func (m *machine) systemctl(_ context.Context, args ...string) (string, error) {
 	switch command := strings.Join(args, " "); command {
 	case "daemon-reload":
 		m.reloads++
+		m.hookLoaded = m.exists(hookFile("kubelet.service"))
 	case "reset-failed kubelet.service":
 	case "start " + socketUnit, "restart " + socketUnit:
 		m.socketOpen = true

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
-	"syscall"
 
 	"stowage.dev/stowage/internal/host"
 )
@@ -29,10 +27,8 @@ func InPod() bool {
 
 // OnHost runs this binary with args, such as gate install, in the host's root, and returns what it says.
 func OnHost(ctx context.Context, args ...string) (Outcome, error) {
-	cmd := exec.CommandContext(ctx, "/proc/self/exe", args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: hostRoot}
-	cmd.Dir = "/"
-	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "GOMAXPROCS=2"}
+	cmd := host.Command(ctx, "/proc/self/exe", args...)
+	cmd.Env = append(cmd.Env, "GOMAXPROCS=2")
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

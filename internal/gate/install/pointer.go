@@ -2,11 +2,8 @@ package install
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path"
 
 	gateapi "stowage.dev/stowage/internal/gate/api"
 	"stowage.dev/stowage/internal/kubelet"
@@ -31,22 +28,17 @@ maxParallelImagePulls: null
 registryPullQPS: 0
 `
 
+var gateEdit = edit{dropIn: kubelet.GateDropIn, text: dropInText, backupSuffix: kubelet.GateBackupSuffix, values: gateValues, stands: func(config []byte) bool {
+	return bytes.Contains(config, []byte(gateapi.DefaultSocket))
+}}
+
 // pointerFile is the file that an install writes.
-func (t target) pointerFile() string {
-	if t.ConfigDir != "" {
-		return path.Join(t.ConfigDir, kubelet.GateDropIn)
-	}
-	return t.ConfigFile
-}
+func (t target) pointerFile() string { return gateEdit.file(t) }
 
 // point makes the kubelet use the gate from its next start.
 func (h *Host) point(t target) error {
-	if t.ConfigDir != "" {
-		if err := h.disk.write(t.pointerFile(), []byte(dropInText), 0o644); err != nil {
-			return err
-		}
-	} else if err := h.pointMainFile(t.ConfigFile); err != nil {
-		return fmt.Errorf("edit %s: %w", t.ConfigFile, err)
+	if err := h.makeEdit(gateEdit, t); err != nil {
+		return err
 	}
 	k, err := h.readKubelet(t)
 	if err != nil {
@@ -58,74 +50,15 @@ func (h *Host) point(t target) error {
 	return nil
 }
 
-// pointMainFile keeps the original beside the file, where it lasts as long as the pointer does.
-func (h *Host) pointMainFile(name string) error {
-	original, err := h.disk.read(name)
-	if err != nil {
-		return err
-	}
-	edited, err := setValues(original, gateValues)
-	if err != nil {
-		return err
-	}
-	if !pointsAtGate(original) {
-		if err := h.disk.write(name+kubelet.GateBackupSuffix, original, 0o600); err != nil {
-			return err
-		}
-	}
-	return h.disk.write(name, edited, 0o644)
-}
-
 // unpoint takes the gate out of the kubelet's files, and fails unless it is out.
 func (h *Host) unpoint(t target) error {
-	if t.ConfigDir != "" {
-		if err := h.disk.remove(t.pointerFile()); err != nil {
-			return err
-		}
-	}
-	if t.ConfigFile != "" {
-		if err := h.unpointMainFile(t.ConfigFile); err != nil {
-			return fmt.Errorf("restore %s: %w", t.ConfigFile, err)
-		}
+	if err := h.undoEdit(gateEdit, t); err != nil {
+		return err
 	}
 	if k, err := h.readKubelet(t); err == nil && k.Config.OnGate() {
 		return fmt.Errorf("the kubelet's configuration names %s in a place that Stowage did not write: remove it there first", gateapi.DefaultSocket)
 	}
 	return nil
-}
-
-// unpointMainFile restores the original byte for byte. If someone has edited the
-// file since, it keeps their edits and restores only the gate's values.
-func (h *Host) unpointMainFile(name string) error {
-	backup := name + kubelet.GateBackupSuffix
-	current, err := h.disk.read(name)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if !bytes.Contains(current, []byte(gateapi.DefaultSocket)) {
-		return h.disk.remove(backup) // replaced since, as kubeadm does in an upgrade
-	}
-	original, err := h.disk.read(backup)
-	if errors.Is(err, fs.ErrNotExist) {
-		original = []byte("{}") // the kubelet's defaults are all that is left
-	} else if err != nil {
-		return err
-	}
-	restored := original
-	if edited, err := setValues(original, gateValues); err != nil || !bytes.Equal(edited, current) {
-		if restored, err = restoreValues(current, original, gateValues); err != nil {
-			return err
-		}
-	}
-	if err := h.disk.write(name, restored, 0o644); err != nil {
-		return err
-	}
-	return h.disk.remove(backup)
-}
-
-func pointsAtGate(config []byte) bool {
-	values, err := readValues(config)
-	return err == nil && string(values[endpointKey]) == gateValues[0].json
 }
 
 // readKubelet reads the files of t as a kubelet without other flags would.

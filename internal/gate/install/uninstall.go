@@ -72,7 +72,7 @@ func (h *Host) mayPoint(ctx context.Context, options Options) bool {
 
 func (h *Host) mainFilePoints(t target) bool {
 	config, _ := h.disk.read(t.ConfigFile)
-	return pointsAtGate(config) || h.disk.exists(t.ConfigFile+kubelet.GateBackupSuffix)
+	return gateEdit.holdsFirst(config) || h.disk.exists(t.ConfigFile+kubelet.GateBackupSuffix)
 }
 
 // takeDown may be repeated from any point.

@@ -32,11 +32,18 @@ func Listen(ctx context.Context, path string) (net.Listener, error) {
 		return nil, fmt.Errorf("make control socket: %w", err)
 	}
 	defer func() { _ = os.RemoveAll(private) }() // an empty folder does no harm
-	staged := filepath.Join(private, "s")
-	listener, err := new(net.ListenConfig).Listen(ctx, "unix", staged)
+	folder, err := os.Open(private)
 	if err != nil {
 		return nil, fmt.Errorf("make control socket: %w", err)
 	}
+	defer func() { _ = folder.Close() }()
+	// A socket's address is at most 107 bytes, whatever the length of path.
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/s", folder.Fd()))
+	if err != nil {
+		return nil, fmt.Errorf("make control socket: %w", err)
+	}
+	listener.(*net.UnixListener).SetUnlinkOnClose(false)
+	staged := filepath.Join(private, "s")
 	if err = os.Chmod(staged, 0o600); err == nil {
 		err = os.Rename(staged, path)
 	}

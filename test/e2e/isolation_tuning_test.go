@@ -1,0 +1,82 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"stowage.dev/stowage/cpuset"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/test/lab"
+)
+
+const (
+	allowTuning = "allowQuietCPUs: true\nallowIsolatedCPUs: true\nallowCPUPowerSettings: true\n"
+	hostTuning  = "grep . /proc/irq/*/smp_affinity_list /proc/irq/default_smp_affinity /sys/devices/virtual/workqueue/cpumask /sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us"
+	busyLoop    = "while :; do :; done"
+)
+
+func TestIsolationOnRequest(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.install(strict)
+	before := n.sh("%s", hostTuning)
+	// It is written for OpenShift.
+	db := lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi")))
+	db.Annotations = map[string]string{"irq-load-balancing.crio.io": "disable", "cpu-load-balancing.crio.io": "disable", "cpu-c-states.crio.io": "max_latency:10"}
+	n.start(db)
+	if n.waitPodEvent(db, "TuningNotAllowed", "allowQuietCPUs"); n.sh("%s", hostTuning) != before {
+		t.Error("the defaults changed the host")
+	}
+
+	n.install(strict + allowTuning + "confineHostServices: true\n")
+	grant := n.process("db", "c").CPUs
+	n.waitFiles(n.process("db", "c").Cgroup, cgroupFiles{"cpuset.cpus.partition": "isolated"})
+	n.waitFiles(fmt.Sprint("/sys/devices/system/cpu/cpu", grant.Max(), "/power"), cgroupFiles{"pm_qos_resume_latency_us": "10"})
+	n.shows(guestNode, conditionPath(report.TuningCondition, "status"), "True")
+	remain := n.kubectl("get", guestNode, "-o", "jsonpath="+conditionPath(report.TuningCondition, "message"))
+	for line := range strings.Lines(n.sh("cd /proc/irq; grep . */effective_affinity_list")) {
+		irq, cpus, _ := strings.Cut(strings.TrimSpace(line), "/effective_affinity_list:")
+		// The kernel moves an interrupt when it next arrives.
+		if asked := cpuset.MustParse(n.read("/proc/irq/" + irq + "/smp_affinity_list")); cpuset.MustParse(cpus).Overlaps(grant) && asked.Overlaps(grant) && !strings.Contains(remain, irq) {
+			t.Errorf("interrupt %s is on CPUs %s, and the condition says %q", irq, cpus, remain)
+		}
+	}
+	if mask, services := n.read("/sys/devices/virtual/workqueue/cpumask"), n.sh("systemctl show --value -p AllowedCPUs system.slice"); mask == "ffff" || services != "0-1" {
+		t.Errorf("unbound work has the mask %s, and the services CPUs %s", mask, services)
+	}
+
+	n.must(n.KillAgent(n.ctx))
+	n.install(strict + "mode: release\n")
+	n.eventually("the host's own values", func() error {
+		now := n.sh("%s", hostTuning)
+		return unless(now == before, "it has\n%s\nand had\n%s", now, before)
+	})
+}
+
+func TestIsolationNoiseNamesIntruders(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.install(strict + "cpuPartitions: false\n")
+	n.start(lab.Pod("db", lab.Container("c", lab.Guaranteed("1", "32Mi"), busyLoop)))
+	cpu := n.settle(strictly(map[string]int{"db/c": 1}))["db/c"]
+	n.sh("systemd-run --quiet --collect --unit=intruder --slice=intruder.slice -p CPUAffinity=%s -p AllowedCPUs=%[1]s md5sum /dev/zero", cpu)
+	n.cleanup(func(ctx context.Context) error { _, err := n.Run(ctx, "systemctl stop intruder.slice"); return err })
+	_, err := n.AgentGet(n.ctx, "/metrics")
+	n.must(err)
+	out, err := n.usePlugin()("stowage noise db -o json")
+	var noise report.Noise
+	n.must(errors.Join(err, json.Unmarshal([]byte(out), &noise)))
+	named := func(kind, name string) bool {
+		return slices.ContainsFunc(noise.Grants[0].Intruders, func(i report.Intruder) bool { return i.Kind == kind && strings.HasPrefix(i.Name, name) && i.Fix != "" })
+	}
+	if g := noise.Grants[0]; !named("process", "md5sum") || named("process", "sh") || !named("interrupt", "LOC") || g.InvoluntarySwitches == 0 || g.RunQueueWaitSeconds == 0 {
+		t.Errorf("got %s", out)
+	}
+	n.waitCountRise("stowage_grant_involuntary_switches_total", 1)
+	t.Log(n.stowage("noise default/db"))
+}
