@@ -17,7 +17,7 @@ import (
 const (
 	noiseShort = "Name what else runs on the exclusive CPUs, and the setting that removes it"
 	noiseLong  = noiseShort + `.
-It samples for about three seconds, and changes nothing.`
+It samples for a few seconds, and changes nothing.`
 )
 
 func newNoiseCommand() *cobra.Command {

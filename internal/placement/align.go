@@ -60,7 +60,11 @@ func (d *draft) findAligned(n *need, aligned alignment) (site, bool) {
 
 	var nodes cpuset.Set
 	found := false
-	if favoured := n.avail.Intersection(d.favoured).Union(n.keep); n.cpus > n.keep.Len() && favoured.Len() >= n.cpus {
+	draws := d.favoured
+	if d.anySibling != nil && n.reusable.Overlaps(n.avail) {
+		draws = d.anySibling.favoured // the CPUs of its init containers count for more than siblings do
+	}
+	if favoured := n.avail.Intersection(draws).Union(n.keep); n.cpus > n.keep.Len() && favoured.Len() >= n.cpus {
 		first := q
 		first.dims = append(slices.Clip(q.dims), dimension{d.perNode(favoured), int64(n.cpus)})
 		nodes, found = d.findPreferred(n, first)

@@ -45,6 +45,14 @@ func (d *draft) pickAmong(n *need, from cpuset.Set) (cpuset.Set, bool) {
 	if ok && d.Options.AlignBySocket {
 		cpus = d.cpusOnFewerSockets(n, from, cpus)
 	}
+	// Another NUMA node costs more than a reserved CPU's sibling.
+	if width := d.nodesOf(cpus).Len(); ok && d.anySibling != nil && width > 1 {
+		plain := *d
+		plain.rules = d.anySibling
+		if near, found := plain.pickAmong(n, from); found && d.nodesOf(near).Len() < width {
+			return near, true
+		}
+	}
 	return cpus, ok
 }
 

@@ -30,6 +30,8 @@ type rules struct {
 	tiers []cpuset.Set
 	// favoured CPUs draw a container to their nodes: the isolated ones, else the fast ones, and never the siblings of reserved ones.
 	favoured cpuset.Set
+	// anySibling is the same rules with those siblings ranked as any CPU, or nil where there are none.
+	anySibling *rules
 	// nodeCPUs counts CPUs by node; nodeSizes has the counts above 0, largest first.
 	nodeCPUs, nodeSizes []int64
 	banks
@@ -67,6 +69,7 @@ func New(m *numa.Machine, p Policy) (*State, error) {
 	if r.banks, err = newBanks(r.layout, p.Memory); err != nil {
 		return nil, err
 	}
+	r.rankSiblingsLast()
 	return (&State{rules: r}).Empty(), nil
 }
 
@@ -74,23 +77,31 @@ func (r *rules) rank(isolated cpuset.Set) {
 	if r.Options.FullCores {
 		isolated = r.wholeCores(isolated)
 	}
-	// The host's work on a reserved CPU slows the other threads of its core.
-	siblings := r.siblings(r.Reserved).Difference(r.Reserved)
-	if r.Options.FullCores {
-		siblings = cpuset.Set{} // which are never granted
-	}
 	for _, part := range []cpuset.Set{isolated, r.online.Difference(isolated)} {
-		part = part.Difference(siblings)
 		r.tiers = append(r.tiers, part.Intersection(r.fast), part.Difference(r.fast))
 	}
-	ranked := len(slices.DeleteFunc(slices.Clone(r.tiers), cpuset.Set.IsEmpty)) > 1
-	if r.tiers = slices.DeleteFunc(append(r.tiers, siblings), cpuset.Set.IsEmpty); len(r.tiers) == 1 {
+	if r.tiers = slices.DeleteFunc(r.tiers, cpuset.Set.IsEmpty); len(r.tiers) == 1 {
 		r.tiers = nil
-	} else if r.favoured = r.online.Difference(siblings); ranked && isolated.IsEmpty() {
-		r.favoured = r.fast.Difference(siblings)
-	} else if ranked {
-		r.favoured = isolated.Difference(siblings)
+	} else if r.favoured = isolated; isolated.IsEmpty() {
+		r.favoured = r.fast
 	}
+}
+
+// rankSiblingsLast spares the other threads of reserved CPUs' cores, which the host's work slows.
+func (r *rules) rankSiblingsLast() {
+	siblings := r.siblings(r.Reserved).Difference(r.Reserved)
+	if siblings.IsEmpty() || r.Options.FullCores {
+		return
+	}
+	r.anySibling = new(*r)
+	tiers, favoured := r.tiers, r.favoured
+	if r.tiers = nil; tiers == nil {
+		tiers, favoured = []cpuset.Set{r.online}, r.online
+	}
+	for _, tier := range tiers {
+		r.tiers = append(r.tiers, tier.Difference(siblings))
+	}
+	r.tiers, r.favoured = append(r.tiers, siblings), favoured.Difference(siblings)
 }
 
 func (r *rules) allowed() cpuset.Set {

@@ -47,6 +47,8 @@ const (
 	wideMemory
 	fewerSockets
 	socketMemory
+	reservedSibling
+
 	// The faults.
 	onlyWeRefuse
 	onlyTheyRefuse
@@ -76,6 +78,7 @@ func (f finding) String() string {
 		wideMemory:      "deliberate: restricted admits memory that needs more NUMA nodes than the CPUs",
 		fewerSockets:    "deliberate: align-by-socket takes fewer sockets at the cost of nodes or whole cores",
 		socketMemory:    "deliberate: restricted with align-by-socket pins memory to any nodes of the fewest sockets",
+		reservedSibling: "deliberate: the thread beside a reserved CPU comes last, at the cost of whole cores",
 		moreSockets:     "FAULT: more sockets under align-by-socket",
 		onlyWeRefuse:    "FAULT: only Stowage refuses",
 		onlyTheyRefuse:  "FAULT: only the kubelet refuses",
@@ -194,6 +197,8 @@ func (o outcome) judgeContainer(i int) finding {
 		return fewerNodes
 	case o.p.Options.AcrossNodes && o.unevenness(ours.CPUs) < o.unevenness(theirs.CPUs):
 		return moreEven
+	case o.besideReserved(ours.CPUs) < o.besideReserved(theirs.CPUs):
+		return reservedSibling
 	}
 	return moreSplit
 }
@@ -265,4 +270,14 @@ func (o outcome) String() string {
 		fmt.Fprintf(&b, "\nkubelet: %s; Stowage: %v", o.verdict.Message, o.ourError)
 	}
 	return b.String()
+}
+
+// besideReserved counts the CPUs that share a core with a reserved one.
+func (o outcome) besideReserved(cpus cpuset.Set) (count int) {
+	for _, core := range o.m.Cores {
+		if core.CPUs.Overlaps(o.p.Reserved) {
+			count += core.CPUs.Intersection(cpus).Len()
+		}
+	}
+	return count
 }

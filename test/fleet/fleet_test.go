@@ -44,6 +44,7 @@ func BenchmarkPublishers(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
+	b.Run("pod-starts", podStarts)
 }
 
 type fleet struct {

@@ -13,9 +13,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/duty/scheduling"
 	"stowage.dev/stowage/test/lab"
 )
 
@@ -130,4 +132,35 @@ func schedule(b *testing.B, policy bool, disabled ...config.Duty) {
 	b.ReportMetric(waits[len(waits)/2].Seconds(), "median-s-to-start")
 	b.ReportMetric(waits[len(waits)*95/100].Seconds(), "p95-s-to-start")
 	b.ReportMetric(float64(writes)/float64(len(waits)), "writes/pod")
+}
+
+// podStarts counts the writes of the extended resource as pinned pods start one after another, and then at rest.
+func podStarts(b *testing.B) {
+	const pods, quiet = 12, 2 * time.Second
+	f := &fleet{b: b}
+	ctx := b.Context()
+	cluster, err := Start(ctx, "exclusiveCPUsPolicy.enabled=true")
+	f.must(err)
+	b.Cleanup(func() { f.must(cluster.Close()) })
+	_, err = cluster.Kubectl(ctx, "create", "serviceaccount", "default")
+	f.must(err)
+	node, err := cluster.NewNode(ctx, lab.NodeName, b.TempDir())
+	f.must(err)
+	node.Started = func(*corev1.Pod) {}
+	var running sync.WaitGroup
+	b.Cleanup(running.Wait)
+	running.Go(func() { node.Run(ctx) })
+	time.Sleep(quiet)
+	node.Writes.Store(0)
+	for i := range pods {
+		pod := lab.Pod(strconv.Itoa(i), lab.Container("c", lab.Guaranteed("2", "64Mi")))
+		pod.Spec.Containers[0].Resources.Limits[scheduling.Resource] = resource.MustParse("2")
+		f.must(cluster.Create(ctx, pod))
+		time.Sleep(quiet)
+	}
+	b.ReportMetric(float64(node.Writes.Swap(0))/pods, "writes/start")
+	if time.Sleep(steady / 4); node.Writes.Load() > 0 {
+		b.Errorf("%d writes at rest", node.Writes.Load())
+	}
+	b.ReportMetric(0, "ns/op")
 }

@@ -120,7 +120,8 @@ const unpinned = "the kubelet's own collector may remove kept images, since its 
 
 // keptCondition says whether the kubelet spares the listed images, after a renewal that ended with err.
 func (d *Duty) keptCondition(snapshot Snapshot, last pinning, err error) report.Condition {
-	holds, reason, message := false, "", ""
+	var holds bool
+	var reason, message string
 	switch policy := snapshot.Settings.ImagePolicy(); {
 	case policy.DryRun || !keeps(policy):
 		reason, message = "SwitchedOff", "no image is kept"

@@ -156,7 +156,7 @@ func (d *Duty) requested(s *settings.Snapshot) bool {
 		return d.Install
 	}
 	_, noLogins := os.Stat(s.Config.KeepWarmSecretFile)
-	return s.Config.Pulls.NeedGate(s.Kubelet) || s.Config.KeepsNeedGate(s.Kubelet, noLogins == nil)
+	return s.Config.NeedGate(s.Kubelet) || s.Config.KeepsNeedGate(s.Kubelet, noLogins == nil)
 }
 
 // actsOnPulls is false where the settings tell the agent to leave pulls alone.
