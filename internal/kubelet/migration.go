@@ -33,7 +33,7 @@ func (k *Kubelet) readBeforeMigration() *Config {
 	return nil
 }
 
-// Reread returns the kubelet that starts next after k has stopped, or k if its files cannot be read.
+// Reread is Next, but also works once k has stopped. It returns k if its files cannot be read.
 func (k *Kubelet) Reread() *Kubelet {
 	next := *k
 	// k's own view of the files went with its process.

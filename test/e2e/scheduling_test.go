@@ -85,8 +85,8 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.kubectl("rollout", "status", "-n", lab.Namespace, "daemonset/stowage-placeholder")
 		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s", kubeletConfig)
 		n.placeholderHas("490m")
-		n.eventually("the kubelet to accept that", func() error {
-			sizes, err := n.Kubectl(n.ctx, "get", "pods", "-n", lab.Namespace, "-o", "jsonpath={.items[*].status.containerStatuses[0].allocatedResources.cpu}")
+		n.eventually("the kubelet to apply that", func() error {
+			sizes, err := n.Kubectl(n.ctx, "get", "pods", "-n", lab.Namespace, "-o", "jsonpath={.items[*].status.containerStatuses[0].resources.limits.cpu}")
 			return errors.Join(err, unless(strings.Contains(sizes, "490m"), "it has %s", sizes))
 		})
 		n.sh("systemctl restart kubelet")
@@ -151,8 +151,8 @@ func TestSchedulingBindsOnlyWhereAGrantFits(t *testing.T) {
 		urgent := unbound("urgent", three)
 		urgent.Spec.PriorityClassName = "urgent"
 		n.start(urgent)
-		if running := n.kubectl("get", "pods", "-o", "name"); strings.Count(running, "pod/") != 3 || !strings.Contains(running, "pod/b") {
-			n.t.Errorf("one of the youngest should have been preempted, and there are %s", running)
+		if running := n.kubectl("get", "pods", "-o", "name"); strings.Contains(running, "pod/waiter") || !strings.Contains(running, "pod/b") || !strings.Contains(running, "pod/c") {
+			n.t.Errorf("only the youngest should have been preempted, and there are %s", running)
 		}
 	})
 	n.step("an uninstall keeps the resource for the pods that request it", func(n *node) {

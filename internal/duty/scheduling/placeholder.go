@@ -89,7 +89,7 @@ func nextAllocatable(s *settings.Snapshot, node *corev1.Node) int64 {
 	if s.Kubelet == nil {
 		return online - node.Status.Capacity.Cpu().MilliValue() + node.Status.Allocatable.Cpu().MilliValue()
 	}
-	next := s.Kubelet.Next().Config.Allocatable(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(online)})
+	next := s.Kubelet.Reread().Config.Allocatable(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(online)})
 	return next.Cpu().MilliValue()
 }
 
