@@ -30,7 +30,8 @@ Run it as root on the node, or in the agent's pod.`,
 	flags.DurationVar(&options.Timeout, "timeout", install.DefaultTimeout, "how long the kubelet has to come up")
 	flags.BoolVar(&options.AllowGPUDisruption, "allow-gpu-disruption", false, "reload systemd even beside containers whose GPUs a hook injected")
 	flags.BoolVar(&options.ByAgent, "by-agent", false, "the agent asks")
-	_ = flags.MarkHidden("by-agent") // fails only for an unknown flag
+	flags.BoolVar(&options.Unchecked, "unchecked", false, "a release on the node asks, without the API server")
+	_, _ = flags.MarkHidden("by-agent"), flags.MarkHidden("unchecked") // they fail only for an unknown flag
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if options.Timeout <= 0 {
 			return usageError{errors.New("--timeout must be above zero")}

@@ -129,7 +129,7 @@ func (d *Duty) act(ctx context.Context, s *settings.Snapshot) time.Duration {
 	if s.HandsBack {
 		retry = releasePeriod
 	}
-	if plan, err := d.Plan(back); pins != back && (err != nil || len(plan.Obstacles) > 0) {
+	if plan, err := d.Plan(back); pins != back && !d.blind(s) && (err != nil || len(plan.Obstacles) > 0) {
 		if err != nil {
 			plan.Obstacles, retry = []string{err.Error()}, releasePeriod
 		}
@@ -153,7 +153,8 @@ func (d *Duty) act(ctx context.Context, s *settings.Snapshot) time.Duration {
 }
 
 func (d *Duty) migrate(ctx context.Context, s *settings.Snapshot, back, held bool, retry time.Duration) time.Duration {
-	outcome, err := d.OnHost(ctx, "migrate", "--by-agent", fmt.Sprint("--back=", back), fmt.Sprint("--allow-gpu-disruption=", s.Config.AllowGPUDisruption))
+	outcome, err := d.OnHost(ctx, "migrate", "--by-agent", fmt.Sprint("--back=", back), fmt.Sprint("--unchecked=", d.blind(s)),
+		fmt.Sprint("--allow-gpu-disruption=", s.Config.AllowGPUDisruption))
 	if ctx.Err() != nil {
 		return 0
 	}
@@ -173,6 +174,11 @@ func (d *Duty) migrate(ctx context.Context, s *settings.Snapshot, back, held boo
 	}
 	d.Events.Node(corev1.EventTypeNormal, "Migrated", string(outcome))
 	return releasePeriod // by when the settings have seen it
+}
+
+// blind is true for `stowage release` on a node without the API server, which hands back the grants that were last noted.
+func (d *Duty) blind(s *settings.Snapshot) bool {
+	return s.Order == settings.NodeOrder && !d.Pods.Live()
 }
 
 func (d *Duty) sayAtRest(s *settings.Snapshot, held bool) {

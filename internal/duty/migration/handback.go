@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/grants"
 	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/internal/kubelet/admission"
@@ -34,24 +35,41 @@ type handedBack struct {
 func (d *Duty) WriteCheckpoints() error {
 	d.writing.Lock()
 	defer d.writing.Unlock()
-	s, view := d.Settings.Get(), d.Grants.ViewOf("")
-	if !s.Migrated || s.Kubelet == nil || s.Kubelet.Config.Pins() || view.Rules.KubeletPinsCPUs || view.Rules.KubeletPinsMemory || !view.Listed || !d.Pods.Synced() {
+	s := d.Settings.Get()
+	if !s.Migrated || s.Kubelet == nil || s.Kubelet.Config.Pins() || !d.Pods.Synced() {
 		return nil
 	}
-	state := d.Grants.State()
-	if view.Rules.Mode != config.Enforce {
-		state = nil // what is only observed is held by nobody
+	view := d.Grants.View()
+	if view.Rules.KubeletPinsCPUs || view.Rules.KubeletPinsMemory || !view.Listed {
+		return nil
 	}
-	back := handBack(s, state, d.Pods.List())
+	back := handBack(s, heldIn(view), d.Pods.List())
 	cpus, _ := json.Marshal(back.cpus) // neither can fail on plain numbers and strings
 	memory, _ := json.Marshal(back.memory)
 	return errors.Join(os.MkdirAll(d.HandBackDir, 0o700),
 		host.UpdateFile(filepath.Join(d.HandBackDir, kubelet.CPUCheckpoint), cpus), host.UpdateFile(filepath.Join(d.HandBackDir, kubelet.MemoryCheckpoint), memory))
 }
 
-// handBack admits the pods as the kubelet would under the settings that it had. held may be nil.
+// heldIn returns what each pod really holds, by UID, which under observe is only what a wind-down keeps.
+func heldIn(view grants.View) map[string]placement.Placement {
+	held := map[string]placement.Placement{}
+	if view = view.InForce(); view.Rules.Mode != config.Enforce {
+		return held
+	}
+	for _, pod := range view.Pods {
+		for _, c := range pod.Containers {
+			g := placement.Grant{Container: c.Name, CPUs: c.Grant.CPUs, Mems: c.Grant.Mems}
+			if !g.CPUs.IsEmpty() || !g.Mems.IsEmpty() {
+				held[pod.UID] = placement.Placement{Grants: append(held[pod.UID].Grants, g)}
+			}
+		}
+	}
+	return held
+}
+
+// handBack admits the pods as the kubelet would under the settings that it had.
 // Its checkpoints cover finished init containers too, which the kubelet would otherwise place afresh.
-func handBack(s *settings.Snapshot, held *placement.State, pods []*corev1.Pod) (back handedBack) {
+func handBack(s *settings.Snapshot, held map[string]placement.Placement, pods []*corev1.Pod) (back handedBack) {
 	block := func(format string, args ...any) {
 		back.Obstacles = append(back.Obstacles, fmt.Sprintf(format, args...))
 	}
@@ -64,9 +82,6 @@ func handBack(s *settings.Snapshot, held *placement.State, pods []*corev1.Pod) (
 		block("the kubelet's own settings do not fit the machine: %v", err)
 		return back
 	}
-	if held == nil {
-		held = state.Empty()
-	}
 	pods = slices.DeleteFunc(slices.Clone(pods), admission.Ended)
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.UID, b.UID))
@@ -74,8 +89,7 @@ func handBack(s *settings.Snapshot, held *placement.State, pods []*corev1.Pod) (
 	demands := make([]placement.Pod, len(pods))
 	for i, pod := range pods {
 		demands[i] = kubeletsDemand(pod, policy)
-		has, _ := held.Placement(demands[i].UID)
-		state.Adopt(demands[i], has.Grants)
+		state.Adopt(demands[i], held[demands[i].UID].Grants)
 	}
 	back.cpus = kubelet.CPUState{Policy: "static", Grants: map[string]map[string]cpuset.Set{}}
 	back.memory = kubelet.NewMemoryState(s.Machine, s.Kubelet.Config)
@@ -89,9 +103,8 @@ func handBack(s *settings.Snapshot, held *placement.State, pods []*corev1.Pod) (
 			block("the kubelet would fail the pod %s (%v)", name, err)
 			placed, _ = state.Placement(demand.UID)
 		}
-		has, _ := held.Placement(demand.UID)
 		for j, g := range placed.Grants {
-			switch was := has.Grant(g.Container); {
+			switch was := held[demand.UID].Grant(g.Container); {
 			case !was.CPUs.IsEmpty() && !was.CPUs.Equal(g.CPUs) && policy.Static:
 				block("the kubelet would move %s/%s off CPUs %s", name, g.Container, was.CPUs)
 			case !was.CPUs.IsEmpty() || !was.Mems.IsEmpty():

@@ -66,11 +66,7 @@ func TestHandBack(t *testing.T) {
 		"a CPU that it reserves":    {"", "0-1", []*corev1.Pod{pod("db", "2")}, "would move ns/db/c off CPUs 0-1"},
 	} {
 		s := migrated(t, tt.kubelet, "reservedSystemCPUs: '7'")
-		held, err := placement.New(s.Machine, s.Policy)
-		if err != nil {
-			t.Fatal(err)
-		}
-		held.Adopt(workload.Demand(tt.pods[0]), []placement.Grant{{Container: "c", CPUs: cpuset.MustParse(tt.held)}})
+		held := map[string]placement.Placement{"db": {Grants: []placement.Grant{{Container: "c", CPUs: cpuset.MustParse(tt.held)}}}}
 		back := handBack(s, held, tt.pods)
 		checkpoint, _ := json.Marshal(back.cpus)
 		if got := cmp.Or(strings.Join(back.Obstacles, "; "), string(checkpoint)); !strings.Contains(got, tt.want) {

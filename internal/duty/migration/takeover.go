@@ -29,7 +29,7 @@ func (d *Duty) Plan(back bool) (report.Migration, error) {
 	case s.Kubelet == nil:
 		return report.Migration{}, errors.New("the agent cannot read the kubelet's settings")
 	case back:
-		return handBack(s, d.Grants.State(), d.Pods.List()).Migration, nil
+		return handBack(s, heldIn(view), d.Pods.List()).Migration, nil
 	}
 	checkpoint, err := s.KubeletGrants(d.Root)
 	if err != nil && s.KubeletPinsCPUs() {

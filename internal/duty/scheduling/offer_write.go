@@ -36,6 +36,8 @@ type offerWriter struct {
 	answer *corev1.Node
 	// withdrawn is when the key was last taken out of allocatable.
 	withdrawn time.Time
+	// failing is true while the marker cannot be made, which is reported once.
+	failing bool
 }
 
 // offerPatch removes the key in place of a zero, which the kubelet would enforce on a pod that is already on its way.
@@ -65,9 +67,14 @@ func (w *offerWriter) publish(ctx context.Context, capacity int64) (time.Duratio
 	var unmarked error
 	if capacity > 0 {
 		// Without the marker a kubelet restart would kill the pods that come, so none is invited.
-		if unmarked = w.mark(); unmarked != nil {
+		err := w.mark()
+		if err != nil {
 			capacity = 0
 		}
+		if !w.failing {
+			unmarked = err
+		}
+		w.failing = err != nil
 	}
 	if !offers(node, capacity) {
 		wait, err := w.step(ctx, node, capacity)
@@ -76,7 +83,7 @@ func (w *offerWriter) publish(ctx context.Context, capacity int64) (time.Duratio
 	if capacity == 0 {
 		_ = os.Remove(w.marker) // one that stays does no harm
 	}
-	return 0, nil
+	return 0, unmarked
 }
 
 // step makes the next write towards capacity. A kubelet fails a pod that the scheduler has bound by another amount than the

@@ -28,6 +28,8 @@ type Options struct {
 	ByAgent bool
 	// AllowGPUDisruption permits a daemon-reload beside containers whose GPUs a hook injected.
 	AllowGPUDisruption bool
+	// Unchecked lets a handback go ahead where the node's pods cannot be read.
+	Unchecked bool
 	// Upstream overrides the image service that the kubelet uses now.
 	Upstream string
 	Timeout  time.Duration

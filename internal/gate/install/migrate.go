@@ -37,7 +37,7 @@ func (h *Host) migrationEdit(t target) edit {
 // Migrate takes the policies over from the kubelet, or with back hands them back. After
 // an error they are where they were, or the host is still putting them there.
 func (h *Host) Migrate(ctx context.Context, options Options, back bool) (Outcome, error) {
-	h.allowGPUDisruption, h.byAgent = options.AllowGPUDisruption, options.ByAgent
+	h.allowGPUDisruption, h.byAgent = options.AllowGPUDisruption, options.ByAgent && !options.Unchecked
 	unlock, err := h.settle(ctx)
 	if err != nil {
 		return "", err
@@ -88,7 +88,9 @@ func (h *Host) planMigration(ctx context.Context, options Options, back bool) (*
 		return j, plan
 	}
 	plan, err := h.workloads.Migration(ctx, back)
-	block(err)
+	if !options.Unchecked {
+		block(err)
+	}
 	if err := cmp.Or(h.checkHost(false), unlocated); err != nil {
 		block(cannotEdit(err, back))
 		return j, plan
@@ -96,7 +98,7 @@ func (h *Host) planMigration(ctx context.Context, options Options, back bool) (*
 	block(cannotEdit(h.checkEditable(k, t), back))
 	// A migration is never urgent, so it does not go ahead unchecked.
 	byAgent := h.byAgent
-	h.byAgent = true
+	h.byAgent = !options.Unchecked
 	block(h.checkReload(ctx))
 	_, err = h.checkRestart(ctx)
 	block(err)

@@ -2,12 +2,14 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
 
 	"stowage.dev/stowage/internal/kubelet"
+	"stowage.dev/stowage/internal/report"
 )
 
 const (
@@ -165,4 +167,21 @@ func TestEveryCrashPointOfAMigration(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestOnlyAReleaseOnTheNodeHandsBackWithoutSeeingThePods(t *testing.T) {
+	simulate(t, layouts["main file"], func(t *testing.T, m *machine) {
+		m.beStatic()
+		m.migrate(false, TakenOver)
+		for _, unchecked := range []bool{false, true} {
+			h := m.host("v1")
+			h.workloads.Migration = func(context.Context, bool) (report.Migration, error) {
+				return report.Migration{}, errors.New("no API server")
+			}
+			_, err := h.Migrate(t.Context(), Options{ByAgent: true, Unchecked: unchecked}, true)
+			if m.setups.Wait(); (err == nil) != unchecked || m.config().Pins() != unchecked {
+				t.Errorf("unchecked %t: got %v, and the kubelet has %s", unchecked, err, m.read(configFile))
+			}
+		}
+	})
 }
