@@ -14,12 +14,6 @@ import (
 	"stowage.dev/stowage/test/lab/registry"
 )
 
-func (c crowded) createJob(name string, spec batchv1.JobSpec) {
-	spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
-	_, err := c.Client.BatchV1().Jobs(metav1.NamespaceDefault).Create(c.ctx, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}, metav1.CreateOptions{})
-	c.must(err)
-}
-
 // createForeignJob asks for all the CPUs that are left, so no other step could pass if it got them.
 func (c crowded) createForeignJob() (name string) {
 	c.createJob("foreign", batchv1.JobSpec{ManagedBy: new("example.com/queue"), Template: template("foreign", "5")})
@@ -92,4 +86,10 @@ func (c crowded) startGang() {
 	if counts := image.Counts(); counts != (registry.Counts{Pulls: 1, Downloads: 1}) {
 		c.t.Errorf("the registry counted %+v", counts)
 	}
+}
+
+func (n *node) createJob(name string, spec batchv1.JobSpec) {
+	spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	_, err := n.Client.BatchV1().Jobs(metav1.NamespaceDefault).Create(n.ctx, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}, metav1.CreateOptions{})
+	n.must(err)
 }

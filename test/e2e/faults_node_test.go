@@ -60,7 +60,7 @@ func restartRuntime(c *chaos) {
 }
 
 func restartKubelet(c *chaos) {
-	c.window("the fence is open", c.unsteadyFor("/sys/fs/cgroup/kubepods.slice/cpuset.cpus.effective", func() {
+	c.window("the fence is open", c.unsteadyFor("/sys/fs/cgroup/kubepods.slice/cpuset.cpus", func() {
 		c.sh("systemctl restart kubelet")
 		c.work() // the kubelet resets the fence before it looks at a pod
 		c.waitFence(cpuset.Range(0, 15).Difference(c.reserved).String())

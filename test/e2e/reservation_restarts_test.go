@@ -112,7 +112,9 @@ func TestReservationSurvivesRestarts(t *testing.T) {
 func (n *node) waitFence(cpus string) {
 	n.t.Helper()
 	n.eventually("the fence", func() error {
-		now, err := n.ReadFile(n.ctx, "/sys/fs/cgroup/kubepods.slice/cpuset.cpus.effective")
-		return errors.Join(err, unless(now == cpus, "kubepods has CPUs %s, want %s", now, cpus))
+		// A partition takes its CPUs out of its ancestors' effective sets.
+		text, err := n.Run(n.ctx, "cd /sys/fs/cgroup/kubepods.slice; grep -h . cpuset.cpus.effective cpuset.cpus.exclusive")
+		now, _ := cpuset.Parse(strings.Join(strings.Fields(text), ","))
+		return errors.Join(err, unless(now.String() == cpus, "kubepods has CPUs %s, want %s", now, cpus))
 	})
 }

@@ -13,18 +13,19 @@ import (
 	"stowage.dev/stowage/test/lab"
 )
 
-// TestSafetyEviction has two Pending pods wait for 5 CPUs on one NUMA node, which has 4.
+// TestSafetyEviction has two Pending pods wait for 4 CPUs on one NUMA node.
 func TestSafetyEviction(t *testing.T) {
 	onlyInFull(t)
 	n := use(t)
 	n.install(settings(pinned + strictOption + "topologyManagerPolicy: single-numa-node\nplacementTimeout: 10s"))
+	n.fillNUMANodes()
 	// An owner that makes no successor.
 	owners := n.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault)
 	owner, err := owners.Create(n.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owner"}}, metav1.CreateOptions{})
 	n.must(err)
 	n.cleanup(func(ctx context.Context) error { return owners.Delete(ctx, owner.Name, metav1.DeleteOptions{}) })
 	owned := func(name string) *corev1.Pod {
-		pod := lab.Pod(name, lab.Container("c", lab.Guaranteed("5", "32Mi")))
+		pod := lab.Pod(name, lab.Container("c", lab.Guaranteed("4", "32Mi")))
 		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID, Controller: new(true)}}
 		return pod
 	}
@@ -41,7 +42,7 @@ func TestSafetyEviction(t *testing.T) {
 	})
 	n.kubectl("annotate", "pod", begun.Name, workload.ExclusiveCPUsAnnotation+"-")
 	n.sh("touch /proc/%d/root/dev/shm/go", n.process(begun.Name, "init").PID)
-	n.waitRefused(begun, "needs 5 CPUs")
+	n.waitRefused(begun, "needs 4 CPUs")
 
 	fresh := owned("fresh")
 	n.create(fresh)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	batchv1 "k8s.io/api/batch/v1"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -211,4 +212,35 @@ profiles:
 	n.start(pod("a"))
 	n.start(pod("b"))
 	n.settle(strictly(map[string]int{"a/c": 3, "b/c": 3}))
+}
+
+// fillNUMANodes leaves no NUMA node more than 2 CPUs.
+func (n *node) fillNUMANodes() {
+	three := lab.Guaranteed("3", "32Mi")
+	n.start(lab.Pod("filler", lab.Container("a", three), lab.Container("b", three), lab.Container("c", three)))
+}
+
+func TestSchedulingWaitsWhereAnEvictionWouldCost(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.install(settings(alignedFile + "placementTimeout: 5s"))
+	n.fillNUMANodes()
+	n.cleanup(n.Sweep)
+	ignores := &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+		Action: batchv1.PodFailurePolicyActionIgnore, OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget}},
+	}}}
+	// The one that waits comes first, and so would be evicted first.
+	for i, policy := range []*batchv1.PodFailurePolicy{nil, ignores} {
+		spec := batchv1.JobSpec{PodFailurePolicy: policy}
+		spec.Template.Spec = unbound("", lab.Guaranteed("3", "32Mi")).Spec
+		n.createJob(fmt.Sprint("job", i), spec)
+	}
+	n.eventually("an eviction", func() error {
+		evicted, err := n.Kubectl(n.ctx, "get", "events", "--field-selector=reason=PlacementTimeout", "-o", "jsonpath={.items[*].involvedObject.name}")
+		if strings.Contains(evicted, "job0") {
+			t.Fatalf("it evicted %s", evicted)
+		}
+		return errors.Join(err, unless(strings.Contains(evicted, "job1"), "there is none"))
+	})
+	n.shows("job/job0", "{.status.active}{.status.failed}", "1")
 }

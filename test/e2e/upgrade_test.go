@@ -44,6 +44,9 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	held, kubelet := r.settle(want), g.mainPID("kubelet")
 	host, err := besideGate()
 	r.must(err)
+	for i, line := range host { // the grant becomes a partition, which leaves its ancestors' effective sets
+		host[i] = strings.Replace(line, "cpuset.cpus.effective:2-15", "cpuset.cpus.effective:4-15", 1)
+	}
 	age, lead := m.ageAndLead("older", "newer")
 
 	r.install(everyDuty, withGate)
