@@ -68,7 +68,7 @@ func TestStatusFeatures(t *testing.T) {
 			}
 			return nil
 		})
-		want := slices.Sorted(slices.Values(append(own, "Stowage/ExclusiveCPUResize", "Stowage/ExclusiveCPUs")))
+		want := slices.Sorted(slices.Values(append(own, "Stowage/CPUPartitions", "Stowage/ExclusiveCPUResize", "Stowage/ExclusiveCPUs")))
 		if got := n.kubectl("get", guestNode, "-o", "jsonpath="+declaredPath); got != strings.Join(want, " ") {
 			n.t.Errorf("the list is %q, want %q", got, want)
 		}
