@@ -123,8 +123,8 @@ func TestImagesGateAfterReboot(t *testing.T) {
 	onlyInFull(t)
 	g := useGate(use(t))
 	g.install(settings("maxParallelImagePulls: 2"), withGate)
-	g.eventually("the gate to have the limit", func() error {
-		_, err := g.Run(g.ctx, "journalctl -b -t stowage-gate | grep 'limits set' | tail -1 | grep -q parallel=2")
+	g.eventually("the gate to be installed, and to have the limit", func() error {
+		_, err := g.Run(g.ctx, "journalctl -b -t stowage-gate | grep 'limits set' | tail -1 | grep -q parallel=2 && test ! -e /var/lib/stowage/gate/journal.json")
 		return err
 	})
 	g.must(g.Uninstall(g.ctx))
