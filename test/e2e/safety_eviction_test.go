@@ -13,7 +13,7 @@ import (
 	"stowage.dev/stowage/test/lab"
 )
 
-// TestSafetyEviction has two Pending pods wait for 4 CPUs on one NUMA node.
+// TestSafetyEviction has two Pending pods wait for 3 CPUs on one NUMA node.
 func TestSafetyEviction(t *testing.T) {
 	onlyInFull(t)
 	n := use(t)
@@ -25,7 +25,7 @@ func TestSafetyEviction(t *testing.T) {
 	n.must(err)
 	n.cleanup(func(ctx context.Context) error { return owners.Delete(ctx, owner.Name, metav1.DeleteOptions{}) })
 	owned := func(name string) *corev1.Pod {
-		pod := lab.Pod(name, lab.Container("c", lab.Guaranteed("4", "32Mi")))
+		pod := lab.Pod(name, lab.Container("c", lab.Guaranteed("3", "32Mi")))
 		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID, Controller: new(true)}}
 		return pod
 	}
@@ -42,7 +42,7 @@ func TestSafetyEviction(t *testing.T) {
 	})
 	n.kubectl("annotate", "pod", begun.Name, workload.ExclusiveCPUsAnnotation+"-")
 	n.sh("touch /proc/%d/root/dev/shm/go", n.process(begun.Name, "init").PID)
-	n.waitRefused(begun, "needs 4 CPUs")
+	n.waitRefused(begun, "needs 3 CPUs")
 
 	fresh := owned("fresh")
 	n.create(fresh)
