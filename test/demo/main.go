@@ -29,8 +29,8 @@ func scenes() []scene {
 		{"gate", pullGate},
 		{"status", status},
 		{"isolation", isolation},
-		{"scheduling", scheduling},
 		{"migration", migration},
+		{"scheduling", scheduling},
 	}
 }
 

@@ -14,7 +14,7 @@ func scheduling(ctx context.Context, l *lab.Lab) error {
 	if err := l.Install(ctx, strict, "placeholder.enabled=true"); err != nil {
 		return err
 	}
-	err := showKubectl(ctx, l, " 2", "get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=stowage-placeholder",
+	err := showKubectl(ctx, l, "1999m", "get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=stowage-placeholder",
 		"-o", "custom-columns=POD:.metadata.name,CPU:.spec.containers[0].resources.requests.cpu")
 	if err != nil {
 		return err

@@ -54,7 +54,7 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 	n.install(settings(alignedFile), withPlaceholder)
 	n.step("the taint goes once the placeholder has its size", func(n *node) {
 		n.shows(guestNode, "{.spec.taints}", "")
-		if got := n.kubectl("get", "pods", "-n", lab.Namespace, "-o", "jsonpath={.items[*].spec.containers[?(@.name=='placeholder')].resources.requests.cpu}"); got != "2" {
+		if got := n.kubectl("get", "pods", "-n", lab.Namespace, "-o", "jsonpath={.items[*].spec.containers[?(@.name=='placeholder')].resources.requests.cpu}"); got != "1999m" {
 			n.t.Errorf("it requests %q", got)
 		}
 		n.shows(guestNode, conditionPath(report.ExcessAllocatableCondition, "reason"), "PlaceholderWithholds")
@@ -69,14 +69,14 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 
 	n.step("a wider reservation counts at once, and fails no pod at a restart", func(n *node) {
 		n.install(settings(strings.Replace(alignedFile, "0-1", "0-3", 1)), withPlaceholder)
-		n.placeholderHas("4")
+		n.placeholderHas("3999m")
 		n.create(unbound("small", lab.Burstable("100m")))
 		n.unschedulable("small", "Insufficient cpu")
 		n.sh("systemctl restart kubelet")
 		n.awaitAdmission(fits)
 		keepsProcess(n)
 		n.install(settings(alignedFile), withPlaceholder)
-		n.placeholderHas("2")
+		n.placeholderHas("1999m")
 	})
 	n.step("it gives way before the kubelet lowers allocatable", func(n *node) {
 		n.cleanup(func(ctx context.Context) error {
@@ -98,15 +98,15 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 	})
 	n.must(n.Delete(n.ctx, fits))
 	n.step("it follows hotplug and the mode", func(n *node) {
-		n.placeholderHas("2")
+		n.placeholderHas("1999m")
 		n.sh("echo 0 >/sys/devices/system/cpu/cpu15/online")
 		n.cleanup(func(ctx context.Context) error {
 			_, err := n.Run(ctx, "echo 1 >/sys/devices/system/cpu/cpu15/online")
 			return err
 		})
-		n.placeholderHas("3")
+		n.placeholderHas("2999m")
 		n.sh("echo 1 >/sys/devices/system/cpu/cpu15/online")
-		n.placeholderHas("2")
+		n.placeholderHas("1999m")
 		n.install(settings(alignedFile+"mode: observe"), withPlaceholder)
 		n.placeholderHas("10m")
 		n.shows(guestNode, offerPath, "")

@@ -119,7 +119,7 @@ func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Durati
 	pods := d.Pods.List()
 
 	excess := excessOf(s, view.Rules, node)
-	withheld := d.withhold(ctx, s, acts && !view.Rules.KubeletPinsCPUs, excess, node, pods)
+	withheld := d.withhold(ctx, s, acts && !view.Rules.KubeletPinsCPUs && !s.HandsBack, excess, node, pods)
 	next.Conditions = []report.Condition{excess.condition(withheld)}
 	next.HoldsTaint = d.HasPlaceholder && withheld.awaited && time.Since(d.started) < longestTaint
 	if s.Mode == config.Observe && excess.milli > 0 && d.HasPlaceholder {

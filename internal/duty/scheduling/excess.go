@@ -35,7 +35,7 @@ func (e excess) condition(withheld withholding) report.Condition {
 	switch {
 	case e.milli == 0:
 		return report.NewCondition(report.ExcessAllocatableCondition, false, "AllocatableFits", message)
-	case withheld.milli >= e.milli && withheld.refusal == nil:
+	case withheld.milli >= notWhole(e.milli) && withheld.refusal == nil:
 		return report.NewCondition(report.ExcessAllocatableCondition, false, report.ReasonWithheld, message+"; the placeholder pod requests the rest")
 	}
 	return report.NewCondition(report.ExcessAllocatableCondition, true, "AllocatableTooHigh", message+"; "+e.fix)

@@ -59,10 +59,13 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 	}
 	size := int64(idleMilli)
 	if acts && excess.milli > idleMilli && (d.HasPlaceholder || len(placeholders) > 0) {
-		size, w.recheck = max(safeSize(excess, nextAllocatable(s, node), others), idleMilli), kubeletPeriod
+		w.recheck = kubeletPeriod
+		if next, static := nextKubelet(s, node); !static {
+			size = max(notWhole(safeSize(excess, next, others)), idleMilli)
+		}
 	}
 	for _, pod := range placeholders {
-		if size == idleMilli && pod.Status.Phase == corev1.PodPending && pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() == startMilli {
+		if size == idleMilli && (pod.Status.Phase == corev1.PodPending || s.KubeletPinsCPUs()) && pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() == startMilli {
 			continue
 		}
 		now, refusal := d.resizer.resize(ctx, pod, size)
@@ -83,14 +86,24 @@ func (d *Duty) isPlaceholder(pod *corev1.Pod) bool {
 		pod.DeletionTimestamp == nil && !admission.Ended(pod)
 }
 
-// nextAllocatable returns the CPUs, in thousandths, that the kubelet would offer after a restart.
-func nextAllocatable(s *settings.Snapshot, node *corev1.Node) int64 {
+// notWhole keeps a kubelet that is switched to the static policy from giving the placeholder CPUs of its own.
+func notWhole(milli int64) int64 {
+	if milli%1000 == 0 {
+		return milli - 1
+	}
+	return milli
+}
+
+// nextKubelet returns the CPUs, in thousandths, that the kubelet would offer after a restart.
+// A static one resizes no Guaranteed pod, so the placeholder must be small by then.
+func nextKubelet(s *settings.Snapshot, node *corev1.Node) (allocatable int64, static bool) {
 	online := int64(s.Machine.Online.Len()) * 1000
 	if s.Kubelet == nil {
-		return online - node.Status.Capacity.Cpu().MilliValue() + node.Status.Allocatable.Cpu().MilliValue()
+		return online - node.Status.Capacity.Cpu().MilliValue() + node.Status.Allocatable.Cpu().MilliValue(), false
 	}
-	next := s.Kubelet.Reread().Config.Allocatable(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(online)})
-	return next.Cpu().MilliValue()
+	next := s.Kubelet.Reread().Config
+	amounts := next.Allocatable(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(online)})
+	return amounts.Cpu().MilliValue(), next.CPUManagerPolicy == "static"
 }
 
 // safeSize is the excess, cut to what a restarted kubelet would admit beside the others if it will offer less than now.
