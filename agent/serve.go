@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"stowage.dev/stowage/internal/config"
+	"stowage.dev/stowage/internal/duty"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/report/control"
 )
@@ -81,9 +82,14 @@ func (a *agent) serve(ctx context.Context, listener net.Listener, server *http.S
 func (a *agent) report() report.Status {
 	status := report.Status{Node: a.opts.NodeName, Version: a.opts.Version}
 	for _, d := range a.duties.Duties() {
-		d.Report(&status)
+		if d != duty.Duty(a.status) {
+			d.Report(&status)
+		}
 	}
 	summary := a.duties.Summary()
+	if a.status != nil { // last, so that the features are no older than the readiness
+		a.status.Report(&status)
+	}
 	status.Ready, status.Reason, status.Message = summary.Health.Ready, summary.Health.Reason, summary.Health.Message
 	if status.Mode == string(config.Observe) {
 		status.WouldDo = summary.Would
