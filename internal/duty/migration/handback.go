@@ -17,6 +17,7 @@ import (
 	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/internal/kubelet/admission"
+	checkpoint "stowage.dev/stowage/internal/kubelet/state"
 	"stowage.dev/stowage/internal/placement"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/settings"
@@ -28,7 +29,7 @@ import (
 type handedBack struct {
 	report.Migration
 	cpus   kubelet.CPUState
-	memory kubelet.MemoryState
+	memory checkpoint.MemoryManagerCheckpoint
 }
 
 // WriteCheckpoints keeps the present grants where the kubelet's unit finds them, should its policies come back with no agent running.
@@ -44,8 +45,8 @@ func (d *Duty) WriteCheckpoints() error {
 		return nil
 	}
 	back := handBack(s, heldIn(view), d.Pods.List())
-	cpus, _ := json.Marshal(back.cpus) // neither can fail on plain numbers and strings
-	memory, _ := json.Marshal(back.memory)
+	cpus, _ := json.Marshal(back.cpus) // plain numbers and strings cannot fail
+	memory := back.memory.Marshal()
 	return errors.Join(os.MkdirAll(d.HandBackDir, 0o700),
 		host.UpdateFile(filepath.Join(d.HandBackDir, kubelet.CPUCheckpoint), cpus), host.UpdateFile(filepath.Join(d.HandBackDir, kubelet.MemoryCheckpoint), memory))
 }
@@ -166,7 +167,7 @@ func (b *handedBack) add(uid string, c placement.Container, g placement.Grant) {
 			memory.Bytes = 0
 		}
 		if !g.Mems.IsEmpty() {
-			b.memory.Add(uid, c.Name, kubelet.MemoryBlock{Nodes: slices.Collect(g.Mems.All()), Kind: kubelet.MemoryKind(memory.PageBytes), Bytes: memory.Bytes})
+			b.memory.Add(uid, c.Name, checkpoint.Block{NUMAAffinity: slices.Collect(g.Mems.All()), Type: kubelet.MemoryKind(memory.PageBytes), Size: uint64(memory.Bytes)})
 		}
 	}
 }
