@@ -32,18 +32,7 @@ func BenchmarkCollect(b *testing.B) {
 		}
 		return time.Since(start)
 	}
-	var small, large time.Duration
-	for b.Loop() {
-		// Both sides run about equally long, so that a busy machine slows them alike.
-		for range 10 {
-			small += pass(1000) / 10
-		}
-		large += pass(10000)
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(small.Seconds()*1000/float64(b.N), "ms/1000-images")
-	b.ReportMetric(large.Seconds()*1000/float64(b.N), "ms/10000-images")
-	b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
+	reportGrowth(b, 1000, pass)
 }
 
 // BenchmarkSweep runs a pass that removes half of 500 images beside 250 containers, and one at ten times that size, in turn.
@@ -65,15 +54,21 @@ func BenchmarkSweep(b *testing.B) {
 		}
 		return time.Since(start)
 	}
+	reportGrowth(b, 500, pass)
+}
+
+// reportGrowth times a pass over that many images and one over ten times as many, in turn.
+func reportGrowth(b *testing.B, images int, pass func(images int) time.Duration) {
 	var small, large time.Duration
 	for b.Loop() {
+		// Both sides run about equally long, so that a busy machine slows them alike.
 		for range 10 {
-			small += pass(500) / 10
+			small += pass(images) / 10
 		}
-		large += pass(5000)
+		large += pass(10 * images)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(small.Seconds()*1000/float64(b.N), "ms/500-images")
-	b.ReportMetric(large.Seconds()*1000/float64(b.N), "ms/5000-images")
+	b.ReportMetric(small.Seconds()*1000/float64(b.N), fmt.Sprintf("ms/%d-images", images))
+	b.ReportMetric(large.Seconds()*1000/float64(b.N), fmt.Sprintf("ms/%d-images", 10*images))
 	b.ReportMetric(large.Seconds()/small.Seconds(), "ratio")
 }
