@@ -60,3 +60,7 @@ func (c *Client) SubjectAccessReviews() Resource[authorizationv1.SubjectAccessRe
 func (c *Client) Evict(ctx context.Context, eviction *policyv1.Eviction) error {
 	return c.Pods(eviction.Namespace).Request("POST").Name(eviction.Name).SubResource("eviction").Body(eviction).Do(ctx).Error()
 }
+
+// EvictionLabel marks the agent's Evictions. By it the chart's admission policy
+// picks those whose pod it must look up, and it refuses the agent any other.
+const EvictionLabel = "stowage.dev/eviction"

@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"stowage.dev/stowage/internal/duty/cpus"
 	"stowage.dev/stowage/internal/kube"
 	"stowage.dev/stowage/test/fleet"
 	"stowage.dev/stowage/test/lab"
@@ -44,18 +43,22 @@ func confinedEvictions(n *node) {
 	for name, status := range map[string]corev1.PodStatus{
 		"refused":     {Phase: corev1.PodPending, ContainerStatuses: refused},
 		"running":     {Phase: corev1.PodRunning},
+		"lookalike":   {Phase: corev1.PodRunning},
 		"initialized": {Phase: corev1.PodPending, ContainerStatuses: refused, InitContainerStatuses: []corev1.ContainerStatus{{Name: "init", State: ended}}},
 		"rebooted":    {Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{Name: "c", State: refused[0].State, LastTerminationState: ended}}},
 	} {
 		pod := lab.Pod(name, lab.Container("c", lab.BestEffort()))
 		pod.Namespace, pod.Spec.NodeName, pod.Spec.InitContainers = namespace, "evicting", []corev1.Container{lab.Container("init", lab.BestEffort())}
+		if name == "lookalike" {
+			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "stowage-placeholder", UID: "set"}}
+		}
 		n.must(n.Create(n.ctx, pod))
 		pod.Status = status
 		_, err := n.Client.CoreV1().Pods(namespace).UpdateStatus(n.ctx, pod, metav1.UpdateOptions{})
 		n.must(err)
 	}
 
-	marked := map[string]string{cpus.EvictionLabel: "true"}
+	marked := map[string]string{kube.EvictionLabel: "true"}
 	for _, c := range []struct {
 		who     *rest.Config
 		pod     string
@@ -67,6 +70,7 @@ func confinedEvictions(n *node) {
 		{nodeless, "unscheduled", marked, notItsPod},
 		{agent, "there", nil, "must have the label"},
 		{agent, "running", marked, hasRun},
+		{agent, "lookalike", marked, hasRun},
 		{agent, "initialized", marked, hasRun},
 		{agent, "rebooted", marked, hasRun},
 		{agent, "here", marked, ""},

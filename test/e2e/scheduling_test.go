@@ -5,18 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	batchv1 "k8s.io/api/batch/v1"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	nodestatus "stowage.dev/stowage/internal/duty/status"
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	nodestatus "stowage.dev/stowage/internal/duty/status"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/test/fleet"
 	"stowage.dev/stowage/test/lab"
@@ -75,14 +76,36 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.sh("systemctl restart kubelet")
 		n.awaitAdmission(fits)
 		keepsProcess(n)
+	})
+	n.step("the agent's next pod preempts nothing on that oversold node", func(n *node) {
+		n.install(settings(strings.Replace(alignedFile, "0-1", "0-3", 1)), withPlaceholder, "podAnnotations.lab/oversold=node")
+		keepsProcess(n)
+		n.placeholderHas("3999m")
 		n.install(settings(alignedFile), withPlaceholder)
 		n.placeholderHas("1999m")
 	})
-	n.step("it gives way before the kubelet lowers allocatable", func(n *node) {
-		n.cleanup(func(ctx context.Context) error {
-			_, err := n.Run(ctx, "sed -i /^reservedSystemCPUs/d "+kubeletConfig+"; systemctl restart kubelet")
-			return err
-		})
+	undoEdit := func(ctx context.Context) error {
+		_, err := n.Run(ctx, "sed -i -e /^reservedSystemCPUs/d -e /^cpuManagerPolicy/d "+kubeletConfig+"; "+restartWithoutCheckpoints)
+		return err
+	}
+	n.step("it goes when the kubelet is restarted at once with a lower allocatable", func(n *node) {
+		n.cleanup(undoEdit)
+		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s; systemctl restart kubelet", kubeletConfig)
+		n.awaitAdmission(fits)
+		keepsProcess(n)
+		n.placeholderHas("10m")
+	})
+	n.step("and when the kubelet becomes static", func(n *node) {
+		n.placeholderHas("1999m")
+		n.cleanup(undoEdit)
+		n.sh("printf 'cpuManagerPolicy: static\\nreservedSystemCPUs: 0-1\\n' >>%s; %s", kubeletConfig, restartWithoutCheckpoints)
+		n.awaitAdmission(fits)
+		keepsProcess(n)
+		n.placeholderHas("200m")
+	})
+	n.step("it shrinks while a kubelet that will lower allocatable still runs", func(n *node) {
+		n.placeholderHas("1999m")
+		n.cleanup(undoEdit)
 		n.kubectl("rollout", "status", "-n", lab.Namespace, "daemonset/stowage-placeholder")
 		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s", kubeletConfig)
 		n.placeholderHas("490m")
@@ -96,7 +119,15 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.awaitAdmission(fits)
 		keepsProcess(n)
 	})
-	n.must(n.Delete(n.ctx, fits))
+	n.step("it blocks no drain", func(n *node) {
+		n.cleanup(func(ctx context.Context) error { _, err := n.Kubectl(ctx, "uncordon", lab.NodeName); return err })
+		n.placeholderHas("1999m")
+		n.kubectl("drain", lab.NodeName, "--ignore-daemonsets", "--force", "--timeout=4m")
+		// An autoscaler evicts DaemonSets' pods too before it removes a node.
+		placeholder := n.kubectl("get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=stowage-placeholder", "-o", "jsonpath={.items[0].metadata.name}")
+		n.must(n.Client.CoreV1().Pods(lab.Namespace).EvictV1(n.ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: placeholder}}))
+		n.kubectl("wait", "-n", lab.Namespace, "--for=delete", "--timeout=4m", "pod/"+placeholder)
+	})
 	n.step("it follows hotplug and the mode", func(n *node) {
 		n.placeholderHas("1999m")
 		n.sh("echo 0 >/sys/devices/system/cpu/cpu15/online")

@@ -41,11 +41,14 @@ spec:
       message: the agent may evict only its own node's pods
       reason: Forbidden
     - expression: >-
-        params.metadata.name != request.name || params.?status.?phase.orValue("") == "Pending" &&
+        params.metadata.name != request.name ||
+        request.namespace == "{{ $.Release.Namespace }}" &&
+        params.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "{{ include "stowage.placeholderName" $ }}") ||
+        params.?status.?phase.orValue("") == "Pending" &&
         [params.status.?initContainerStatuses.orValue([]), params.status.?containerStatuses.orValue([]), params.status.?ephemeralContainerStatuses.orValue([])].all(
         list, list.all(c, c.?containerID.orValue("") == "" && c.?restartCount.orValue(0) == 0 &&
         !c.?state.?running.hasValue() && !c.?state.?terminated.hasValue() && !c.?lastState.?terminated.hasValue()))
-      message: the agent may evict only a pod of which no container has run
+      message: the agent may evict only a pod of which no container has run, or its placeholder
       reason: Forbidden
   {{- else }}
   validations:

@@ -29,10 +29,6 @@ const (
 	evictionTimeout = time.Minute
 )
 
-// EvictionLabel marks the agent's Evictions. By it the chart's admission policy
-// picks those whose pod it must look up, and it refuses the agent any other.
-const EvictionLabel = "stowage.dev/eviction"
-
 // Evictor evicts pods that have been refused for too long, so that they can land elsewhere.
 // It never evicts one of which a container has run: the API skips disruption budgets for a Pending pod.
 type Evictor struct {
@@ -105,7 +101,7 @@ func (e *Evictor) evict(ctx context.Context, pod *corev1.Pod) (bool, error) {
 		return false, err
 	}
 	err := e.Evict(ctx, &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: map[string]string{EvictionLabel: "true"}},
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: map[string]string{kube.EvictionLabel: "true"}},
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}},
 	})
 	// After any other error the API server may yet delete the pod.

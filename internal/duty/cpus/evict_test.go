@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/internal/grants"
+	"stowage.dev/stowage/internal/kube"
 	"stowage.dev/stowage/internal/nodetest"
 	"stowage.dev/stowage/internal/workload"
 )
@@ -48,7 +49,7 @@ func TestEvictor(t *testing.T) {
 				evictor := Evictor{
 					Pinner: n.Pinner, Spec: n.spec,
 					Evict: func(_ context.Context, e *policyv1.Eviction) error {
-						if e.Labels[EvictionLabel] == "" {
+						if e.Labels[kube.EvictionLabel] == "" {
 							t.Error("without its label the chart's policy refuses an Eviction")
 						}
 						if n.Pods[string(*e.DeleteOptions.Preconditions.UID)].Spec.OwnerReferences[0].Kind == "Protected" {

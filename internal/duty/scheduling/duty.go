@@ -5,9 +5,11 @@ package scheduling
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,6 +21,7 @@ import (
 	"stowage.dev/stowage/internal/duty"
 	"stowage.dev/stowage/internal/grants"
 	"stowage.dev/stowage/internal/kube"
+	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/settings"
@@ -41,6 +44,9 @@ type Deps struct {
 	// Namespace is the agent's own, and so the placeholder's. HasPlaceholder is true if one is to come.
 	Namespace      string
 	HasPlaceholder bool
+	// Root holds the host's proc. KubeletEnds is kubelet.AwaitExit.
+	Root        fs.FS
+	KubeletEnds func(ctx context.Context, pid int) bool
 	// DevicePlugins is the kubelet's folder of that name.
 	DevicePlugins string
 	Metrics       prometheus.Registerer
@@ -56,6 +62,13 @@ type Duty struct {
 	started     time.Time
 	offer       offerWriter
 	resizer     resizer
+	// endedKubelet is the last that was seen to end.
+	endedKubelet atomic.Pointer[kubelet.Kubelet]
+	// yield is the most that the placeholder may have for a while.
+	yield struct {
+		milli int64
+		until time.Time
+	}
 }
 
 // New returns a duty that does nothing until Run.
@@ -78,7 +91,9 @@ func (*Duty) Name() string { return string(config.DutyScheduling) }
 func (*Duty) Report(*report.Status) {}
 
 // Run implements duty.Duty.
-func (d *Duty) Run(ctx context.Context) error {
+func (d *Duty) Run(ctx context.Context) error { return duty.Together(ctx, d.reconcile, d.watchKubelet) }
+
+func (d *Duty) reconcile(ctx context.Context) error {
 	for {
 		podsChanged, grantsChanged := d.Pods.Changed(), d.Grants.Changed()
 		s, nextSettings := d.Settings()

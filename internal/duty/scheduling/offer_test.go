@@ -75,16 +75,3 @@ func TestTheLargestGrantLeavesNoSmallerOneOut(t *testing.T) {
 		}
 	}
 }
-
-func TestThePlaceholderLeavesRoomForARestartedKubelet(t *testing.T) {
-	excess := excess{milli: 3000, allocatable: 16000}
-	for _, tt := range []struct {
-		next   int64
-		others string
-		want   int64
-	}{{16000, "15", 3000}, {15000, "10", 3000}, {15000, "13", 2000}} {
-		if got := safeSize(excess, tt.next, []*corev1.Pod{pinned("a", tt.others, false)}); got != tt.want {
-			t.Errorf("%+v: got %d", tt, got)
-		}
-	}
-}

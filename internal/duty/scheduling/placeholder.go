@@ -3,19 +3,11 @@ package scheduling
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
-	resourcehelpers "k8s.io/component-helpers/resource"
 
-	"stowage.dev/stowage/internal/kube"
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/settings"
 	"stowage.dev/stowage/internal/workload"
@@ -27,11 +19,7 @@ const (
 	idleMilli  = 10
 	// longestTaint bounds the wait for a placeholder, so that an autoscaler does not give the node up.
 	longestTaint = 10 * time.Minute
-	// kubeletPeriod is how soon an edit of the kubelet's files is noticed while CPUs are withheld.
-	kubeletPeriod = 2 * time.Second
 )
-
-var errInfeasible = errors.New("the kubelet finds the resize infeasible")
 
 // withholding is what the placeholder does.
 type withholding struct {
@@ -47,10 +35,12 @@ type withholding struct {
 func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, excess excess, node *corev1.Node, pods []*corev1.Pod) (w withholding) {
 	var placeholders, others []*corev1.Pod
 	for _, pod := range pods {
-		if d.isPlaceholder(pod) {
-			placeholders = append(placeholders, pod)
-		} else if !admission.Ended(pod) {
+		switch {
+		case admission.Ended(pod):
+		case !d.isPlaceholder(pod):
 			others = append(others, pod)
+		case pod.DeletionTimestamp == nil:
+			placeholders = append(placeholders, pod)
 		}
 	}
 	// An older kubelet would take the new size for its own at its next start, and kill a pod for it.
@@ -60,17 +50,23 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 	size := int64(idleMilli)
 	if acts && excess.milli > idleMilli && (d.HasPlaceholder || len(placeholders) > 0) {
 		w.recheck = kubeletPeriod
-		if next, static := nextKubelet(s, node); !static {
-			size = max(notWhole(safeSize(excess, next, others)), idleMilli)
-		}
+		size = max(notWhole(d.limitForReplacement(d.limitForRestart(excess.milli, s, node, others), node, others)), idleMilli)
 	}
 	for _, pod := range placeholders {
+		charge := admission.Charge(pod)
+		if milli := charge.Cpu().MilliValue(); milli > startMilli && (d.kubeletRestarts(s) || s.KubeletPinsCPUs()) {
+			// No kubelet will shrink it, and the next admits it at the size that the last one gave it.
+			if w.recheck = restartPeriod; milli > size {
+				w.milli, w.refusal = max(w.milli, milli), cmp.Or(w.refusal, d.resizer.replace(ctx, pod))
+				continue
+			}
+		}
 		if size == idleMilli && (pod.Status.Phase == corev1.PodPending || s.KubeletPinsCPUs()) && pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() == startMilli {
 			continue
 		}
 		now, refusal := d.resizer.resize(ctx, pod, size)
 		if w.milli, w.refusal = max(w.milli, now), cmp.Or(w.refusal, refusal); now != size {
-			w.recheck = kubeletPeriod
+			w.recheck = cmp.Or(w.recheck, kubeletPeriod)
 		}
 	}
 	if w.refusal != nil && !d.resizer.warned {
@@ -81,9 +77,7 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 }
 
 func (d *Duty) isPlaceholder(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return pod.Namespace == d.Namespace && pod.Annotations[workload.PlaceholderAnnotation] == "true" && owner != nil && owner.Kind == "DaemonSet" &&
-		pod.DeletionTimestamp == nil && !admission.Ended(pod)
+	return pod.Namespace == d.Namespace && pod.Annotations[workload.PlaceholderAnnotation] == "true" && ofDaemonSet(pod)
 }
 
 // notWhole keeps a kubelet that is switched to the static policy from giving the placeholder CPUs of its own.
@@ -92,63 +86,4 @@ func notWhole(milli int64) int64 {
 		return milli - 1
 	}
 	return milli
-}
-
-// nextKubelet returns the CPUs, in thousandths, that the kubelet would offer after a restart.
-// A static one resizes no Guaranteed pod, so the placeholder must be small by then.
-func nextKubelet(s *settings.Snapshot, node *corev1.Node) (allocatable int64, static bool) {
-	online := int64(s.Machine.Online.Len()) * 1000
-	if s.Kubelet == nil {
-		return online - node.Status.Capacity.Cpu().MilliValue() + node.Status.Allocatable.Cpu().MilliValue(), false
-	}
-	next := s.Kubelet.Reread().Config
-	amounts := next.Allocatable(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(online)})
-	return amounts.Cpu().MilliValue(), next.CPUManagerPolicy == "static"
-}
-
-// safeSize is the excess, cut to what a restarted kubelet would admit beside the others if it will offer less than now.
-func safeSize(excess excess, next int64, others []*corev1.Pod) int64 {
-	if next >= excess.allocatable {
-		return excess.milli
-	}
-	for _, pod := range others {
-		requests := resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{UseStatusResources: true})
-		next -= requests.Cpu().MilliValue()
-	}
-	return min(excess.milli, next)
-}
-
-type resizer struct {
-	api    *kube.Client
-	pacer  kube.Pacer
-	last   error
-	warned bool
-}
-
-// resize returns the size that pod has for the scheduler, and an error if it will not take another.
-func (r *resizer) resize(ctx context.Context, pod *corev1.Pod, milli int64) (int64, error) {
-	container := pod.Spec.Containers[0]
-	now := container.Resources.Requests.Cpu().MilliValue()
-	if now == milli {
-		if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodResizePending && c.Reason == corev1.PodReasonInfeasible
-		}) {
-			return now, errInfeasible
-		}
-		return now, nil
-	}
-	// A kubelet rejects a new pod that does not fit, but only defers a resize.
-	content := fmt.Sprint(pod.UID, milli)
-	if !admission.Admitted(pod) || r.pacer.Wait(content) > 0 {
-		return now, r.last
-	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	patch := fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":%[2]q},"limits":{"cpu":%[2]q}}}]}}`, container.Name, milliCPUs(milli))
-	_, err := r.api.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "resize")
-	r.pacer.Tried(content, err)
-	if r.last = nil; apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
-		r.last = err
-	}
-	return now, r.last
 }

@@ -1,0 +1,92 @@
+package scheduling
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/internal/kubelet"
+	"stowage.dev/stowage/internal/kubelet/admission"
+	"stowage.dev/stowage/internal/settings"
+)
+
+// This file has the two cases in which the placeholder would cost another pod its place.
+
+const (
+	// kubeletPeriod is how soon an edit of the kubelet's files is noticed while CPUs are withheld. While the
+	// kubelet is away it is restartPeriod, well within the second that a new one waits before it lists its pods.
+	kubeletPeriod = 2 * time.Second
+	restartPeriod = 250 * time.Millisecond
+	// replacementTime is how long room is left for the successor of a DaemonSet's pod.
+	replacementTime = 30 * time.Second
+)
+
+// watchKubelet starts a pass at the moment that a kubelet ends.
+func (d *Duty) watchKubelet(ctx context.Context) error {
+	for ctx.Err() == nil {
+		s, next := d.Settings()
+		if s.Kubelet != nil && d.KubeletEnds(ctx, s.Kubelet.PID) {
+			d.endedKubelet.Store(s.Kubelet)
+			d.nodeChanged.Fire()
+		}
+		select {
+		case <-ctx.Done():
+		case <-next:
+		}
+	}
+	return nil
+}
+
+func (d *Duty) kubeletRestarts(s *settings.Snapshot) bool {
+	return s.Kubelet != nil && d.endedKubelet.Load() == s.Kubelet
+}
+
+// limitForRestart cuts size to what a restarted kubelet would admit beside the others, if it will offer less than now.
+func (d *Duty) limitForRestart(size int64, s *settings.Snapshot, node *corev1.Node, others []*corev1.Pod) int64 {
+	online := int64(s.Machine.Online.Len()) * 1000
+	now := node.Status.Allocatable.Cpu().MilliValue()
+	next := online - node.Status.Capacity.Cpu().MilliValue() + now
+	if s.Kubelet != nil {
+		k := s.Kubelet.Reread()
+		if d.kubeletRestarts(s) {
+			if started, err := kubelet.Live(d.Root); err == nil { // which shows the flags that a script adds
+				k = started
+			}
+		}
+		// A static kubelet resizes no Guaranteed pod, so the placeholder must be small by then.
+		if k.Config.CPUManagerPolicy == "static" {
+			return 0
+		}
+		amounts := k.Config.Allocatable(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(online)})
+		next = amounts.Cpu().MilliValue()
+	}
+	if next >= now {
+		return size
+	}
+	return min(size, unrequested(next, others))
+}
+
+// limitForReplacement cuts size to what the others leave while a DaemonSet replaces one of them. On a node that
+// is requested beyond its allocatable the new pod would stay Pending or, if it is critical, preempt workloads.
+func (d *Duty) limitForReplacement(size int64, node *corev1.Node, others []*corev1.Pod) int64 {
+	if slices.ContainsFunc(others, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil && ofDaemonSet(pod) }) {
+		d.yield.until, d.yield.milli = time.Now().Add(replacementTime), unrequested(node.Status.Allocatable.Cpu().MilliValue(), others)
+	}
+	if time.Now().Before(d.yield.until) {
+		return min(size, d.yield.milli)
+	}
+	return size
+}
+
+func ofDaemonSet(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+func unrequested(milli int64, pods []*corev1.Pod) int64 {
+	free := admission.Unrequested(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(milli)}, pods)
+	return free.Cpu().MilliValue()
+}
