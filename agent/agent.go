@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,7 @@ import (
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/duty"
 	"stowage.dev/stowage/internal/duty/status"
+	"stowage.dev/stowage/internal/handover"
 	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/podaccess"
 )
@@ -50,6 +52,8 @@ type Options struct {
 	Placeholder bool
 	// Profiling serves /debug/pprof/ on the root-only socket in RunDir, never at Listen.
 	Profiling bool
+	// OnHandover, unless nil, is called with true when Run goes on after its context for a successor's sake, and then with false.
+	OnHandover func(waiting bool)
 	// Version is reported in status and metrics.
 	Version string
 	// Logger defaults to slog.Default.
@@ -82,7 +86,8 @@ func (o Options) withDefaults() Options {
 const apiWait = 10 * time.Second
 
 // Run serves the node until ctx ends, and then returns nil. It leaves every cgroup and grant as it is,
-// so that the next agent can take over, and makes StowageReady unknown. It fails only at start.
+// so that the next agent can take over, and makes StowageReady unknown. In a pod that a DaemonSet
+// replaces, it first goes on until that agent is ready. It fails only at start.
 func Run(ctx context.Context, opts Options) (err error) {
 	opts = opts.withDefaults()
 	if opts.NodeName == "" {
@@ -94,25 +99,18 @@ func Run(ctx context.Context, opts Options) (err error) {
 			return fmt.Errorf("make the agent's folder, which needs root: %w", err)
 		}
 	}
-	lock, err := lockHost(ctx, opts.RunDir, opts.Logger)
-	if lock == nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, lock.Close()) }()
-	if err := signLock(lock, opts.identity()); err != nil {
-		opts.Logger.Warn("`stowage release` will not reach this agent", "err", err)
-	}
 	return withAgent(ctx, opts, (*agent).run)
 }
 
 // withAgent returns when work has, and all that it started has stopped.
 func withAgent(ctx context.Context, opts Options, work func(*agent, context.Context) error) (err error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	a, err := newAgent(ctx, opts)
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	defer end()
+	a, err := newAgent(life, opts)
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithCancel(ctx)
 	defer func() {
 		cancel()
 		a.running.Wait()
@@ -121,25 +119,56 @@ func withAgent(ctx context.Context, opts Options, work func(*agent, context.Cont
 	return work(a, ctx)
 }
 
-func (a *agent) run(ctx context.Context) error {
+func (a *agent) run(ctx context.Context) (err error) {
+	// The duties outlast ctx for a handover. The port does not, so that it never answers the successor's probes.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	started := context.AfterFunc(ctx, stop)
+	watchAPI := sync.OnceFunc(func() { a.watchAPI(serving) })
+	if a.lock, err = lockHost(ctx, a.opts.RunDir, watchAPI, a.log); a.lock == nil {
+		return err
+	}
+	if err := signLock(a.lock, a.opts.identity()); err != nil {
+		a.log.Warn("`stowage release` will not reach this agent", "err", err)
+	}
 	a.log.Info("Starting", "version", a.opts.Version, "node", a.opts.NodeName)
 	if err := a.serveProbes(ctx); err != nil {
 		return err
 	}
-	a.watchAPI(ctx)
+	watchAPI()
 	if err := a.settings.Start(); err != nil {
 		status.PublishRefusal(ctx, a.node, a.pods, a.duties.Summary(), a.log)
 		return err
 	}
-	if err := a.startDuties(ctx); err != nil {
+	if err := a.startDuties(serving); err != nil {
 		return err
 	}
 	a.running.Go(func() { a.revokeAllPods(ctx) })
+	started()
 	<-ctx.Done()
-	a.log.Info("Stopping")
-	a.running.Wait()
-	a.status.PublishStop(ctx)
+	succeeded := a.awaitSuccessor(serving)
+	a.log.Info("Stopping", "successor", succeeded)
+	stop()
+	if a.running.Wait(); !succeeded {
+		a.status.PublishStop(ctx)
+	}
 	return nil
+}
+
+func (a *agent) awaitSuccessor(ctx context.Context) bool {
+	pod := a.pods.Named(a.opts.pod)
+	if pod == nil || pod.DeletionTimestamp == nil || a.settings.Get().Releases() {
+		return false
+	}
+	if tell := a.opts.OnHandover; tell != nil {
+		tell(true)
+		defer tell(false)
+	}
+	err := handover.Predecessor{Pod: pod, RunDir: a.opts.RunDir, Node: a.node.Get, Pods: a.pods.List, PatchStatus: a.api.PatchPodStatus}.Await(ctx)
+	if err != nil {
+		a.log.Info("No agent is ready to take over", "cause", err)
+	}
+	return err == nil
 }
 
 // watchAPI returns when the mode label and the pods' roles have had a chance to arrive.

@@ -94,7 +94,7 @@ func unless(holds bool, format string, args ...any) error {
 	return fmt.Errorf(format, args...)
 }
 
-// running is a whole agent, without the host lock.
+// running is a whole agent.
 type running struct {
 	*bed
 	agent *agent

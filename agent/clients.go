@@ -39,6 +39,8 @@ type agent struct {
 	root    fs.FS
 	metrics *prometheus.Registry
 	running sync.WaitGroup
+	// lock is the host's, once run has it.
+	lock *os.File
 
 	// api reads only this node's pods.
 	api     *kube.Client
@@ -126,5 +128,9 @@ func (a *agent) registerMetrics() {
 }
 
 func (a *agent) close() error {
-	return errors.Join(a.settings.Close(), a.runtime.Close(), a.gate.Close(), a.systemd.Close())
+	err := errors.Join(a.settings.Close(), a.runtime.Close(), a.gate.Close(), a.systemd.Close())
+	if a.lock != nil {
+		err = errors.Join(err, a.lock.Close())
+	}
+	return err
 }

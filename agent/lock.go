@@ -10,12 +10,13 @@ import (
 	"syscall"
 	"time"
 
+	"stowage.dev/stowage/internal/handover"
 	"stowage.dev/stowage/internal/notify"
 )
 
-// lockHost waits until no other agent runs on the host, as one may during an upgrade.
-// Closing the file, or dying, lets the next one in. It returns nil, nil if ctx ends first.
-func lockHost(ctx context.Context, dir string, log *slog.Logger) (*os.File, error) {
+// lockHost waits until no other agent runs on the host. Closing the file, or dying, lets the next one in.
+// Where one does run, as during an upgrade, it calls prepare and then tells that one. It returns nil, nil if ctx ends first.
+func lockHost(ctx context.Context, dir string, prepare func(), log *slog.Logger) (*os.File, error) {
 	file, err := openLock(dir)
 	if err != nil {
 		return nil, err
@@ -29,9 +30,13 @@ func lockHost(ctx context.Context, dir string, log *slog.Logger) (*os.File, erro
 			return nil, errors.Join(err, file.Close())
 		}
 		if first {
+			prepare()
 			log.Info("Another agent runs on this node; waiting for it to stop", "lock", file.Name())
+			if presence, err := handover.Announce(dir); err == nil { // without it the other one only stays for longer
+				defer func() { _ = presence.Close() }()
+			}
 		}
-		if !notify.Sleep(ctx, 100*time.Millisecond) {
+		if !notify.Sleep(ctx, 20*time.Millisecond) {
 			return nil, file.Close()
 		}
 	}

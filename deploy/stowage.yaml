@@ -278,6 +278,8 @@ spec:
       hostNetwork: true
       hostPID: true
       enableServiceLinks: false
+      # A replaced agent serves until its successor has its image and is ready, and then stops at once.
+      terminationGracePeriodSeconds: 120
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
@@ -314,6 +316,8 @@ spec:
           ports:
             - name: metrics
               containerPort: 9847
+              # This binds nothing. Pods of two versions have two addresses, so that the scheduler lets them overlap.
+              hostIP: 127.80.157.246
           readinessProbe:
             httpGet:
               path: /readyz
@@ -327,6 +331,7 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 6
+            terminationGracePeriodSeconds: 30
           resources:
             requests:
               cpu: 10m
@@ -503,6 +508,11 @@ spec:
       expression: "dyn(oldObject) == null ? dyn(object) : dyn(oldObject)"
     - name: new
       expression: "dyn(object) == null ? dyn(oldObject) : dyn(object)"
+    # An agent whose pod is being deleted leaves its DaemonSet, so that its successor starts beside it.
+    - name: handsOver
+      expression: >-
+        variables.resource == "pods" && variables.old.metadata.?deletionTimestamp.hasValue() &&
+        request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == variables.old.metadata.uid
     - name: startupTaints
       expression: '["startup-taint.cluster-autoscaler.kubernetes.io/stowage"]'
   validations:
@@ -519,6 +529,7 @@ spec:
     - expression: >-
         [variables.old, variables.new].all(o, o.metadata.?labels.orValue({}).all(key,
           key.startsWith("stowage.dev/") || key.startsWith("volumes.stowage.dev/") ||
+          key == "app.kubernetes.io/instance" && variables.handsOver && !variables.new.metadata.?labels[?key].hasValue() ||
           variables.old.metadata.?labels[?key] == variables.new.metadata.?labels[?key]))
       message: the agent may change only labels under stowage.dev/
       reason: Forbidden
@@ -627,11 +638,14 @@ spec:
       message: the agent may evict only its own node's pods
       reason: Forbidden
     - expression: >-
-        params.metadata.name != request.name || params.?status.?phase.orValue("") == "Pending" &&
+        params.metadata.name != request.name ||
+        request.namespace == "stowage" &&
+        params.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "stowage-placeholder") ||
+        params.?status.?phase.orValue("") == "Pending" &&
         [params.status.?initContainerStatuses.orValue([]), params.status.?containerStatuses.orValue([]), params.status.?ephemeralContainerStatuses.orValue([])].all(
         list, list.all(c, c.?containerID.orValue("") == "" && c.?restartCount.orValue(0) == 0 &&
         !c.?state.?running.hasValue() && !c.?state.?terminated.hasValue() && !c.?lastState.?terminated.hasValue()))
-      message: the agent may evict only a pod of which no container has run
+      message: the agent may evict only a pod of which no container has run, or its placeholder
       reason: Forbidden
 ---
 # Source: stowage/templates/rbac-all-pods-policy.yaml

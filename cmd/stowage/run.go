@@ -40,6 +40,7 @@ without a restart, and leaves all as it is when it stops.`,
 			opts.Logger = slog.New(slog.NewJSONHandler(plainJSON{cmd.ErrOrStderr()}, &slog.HandlerOptions{Level: level}))
 			// client-go's debug levels would log whole requests.
 			klog.SetSlogLogger(slog.New(slog.NewJSONHandler(plainJSON{cmd.ErrOrStderr()}, &slog.HandlerOptions{Level: max(level, slog.LevelInfo)})))
+			opts.OnHandover = holdGrace
 			tuneGoRuntime(1)
 			if opts.Profiling {
 				runtime.MemProfileRate = heapSampleBytes

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"math"
 	"os"
 	"os/signal"
 	"slices"
@@ -25,6 +26,16 @@ func graceFor(root *cobra.Command, args []string) time.Duration {
 	return 0
 }
 
+// graceTimer runs from the first signal.
+var graceTimer = time.NewTimer(math.MaxInt64)
+
+// holdGrace begins the grace anew once waiting is false.
+func holdGrace(waiting bool) {
+	if graceTimer.Stop(); !waiting {
+		graceTimer.Reset(stopGrace)
+	}
+}
+
 // untilSignal returns a context that the first SIGINT or SIGTERM cancels. The process ends
 // after grace, or at a second signal, since no context interrupts the reading of a pipe.
 func untilSignal(grace time.Duration) context.Context {
@@ -35,10 +46,11 @@ func untilSignal(grace time.Duration) context.Context {
 		defer cancel()
 		first := (<-signals).(syscall.Signal)
 		if grace > 0 {
+			graceTimer.Reset(grace)
 			cancel()
 			select {
 			case <-signals:
-			case <-time.After(grace):
+			case <-graceTimer.C:
 			}
 		}
 		dieOf(first)

@@ -3,6 +3,7 @@ package chart
 
 import (
 	"flag"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -221,5 +222,16 @@ func TestOlderKubernetesIsRefused(t *testing.T) {
 	}
 	if _, err := render(t, "--kube-version=1.29.15"); err == nil || !strings.Contains(err.Error(), "requires kubeVersion: >=1.30") {
 		t.Errorf("got %v", err)
+	}
+}
+
+// The scheduler binds no two pods with the same port and address to one node.
+func TestPodsOfTwoVersionsCanOverlap(t *testing.T) {
+	address := func(args ...string) netip.Addr {
+		return netip.MustParseAddr(podOf(t, args...).Spec.Containers[0].Ports[0].HostIP)
+	}
+	now, next, same := address(), address("--set=image.tag=next"), address("--set=minReadySeconds=1")
+	if !now.IsLoopback() || next == now || same != now {
+		t.Errorf("the address is %s, with a new image %s, and with the same pod %s", now, next, same)
 	}
 }

@@ -58,7 +58,7 @@ func confinement(n *node) {
 	n.kubectl("create", "serviceaccount", "default", "-n", lab.Namespace)
 	for name, on := range map[string][2]string{"mine": {"mine", "stowage-placeholder"}, "theirs": {"theirs", "stowage-placeholder"}, "agent": {"mine", "stowage"}} {
 		pod := lab.Pod(name, lab.Container("c", lab.Guaranteed("10m", "32Mi")))
-		pod.Namespace, pod.Spec.NodeName = lab.Namespace, on[0]
+		pod.Namespace, pod.Spec.NodeName, pod.Labels = lab.Namespace, on[0], map[string]string{"app.kubernetes.io/instance": "other"}
 		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: on[1], UID: "set"}}
 		n.must(n.Create(n.ctx, pod))
 	}
@@ -92,6 +92,7 @@ func confinement(n *node) {
 		{patch(ownPods+"mine/resize", grow), ""},
 		{patch(ownPods+"theirs/resize", grow), notItsOwn},
 		{patch(ownPods+"agent/resize", grow), "only its placeholder"},
+		{patch(ownPods+"agent/status", `{"metadata":{"labels":{"app.kubernetes.io/instance":null}}}`), "only labels under"},
 		{patch(nodes+"mine/status", `{"status":{"capacity":{"stowage.dev/x":"4"},"allocatable":{"stowage.dev/x":"4"}}}`), ""},
 		{patch(nodes+"mine/status", `{"status":{"allocatable":{"cpu":"99"}}}`), status},
 		{patch(nodes+"theirs", ownLabel), notItsOwn},

@@ -48,6 +48,11 @@ spec:
       expression: "dyn(oldObject) == null ? dyn(object) : dyn(oldObject)"
     - name: new
       expression: "dyn(object) == null ? dyn(oldObject) : dyn(object)"
+    # An agent whose pod is being deleted leaves its DaemonSet, so that its successor starts beside it.
+    - name: handsOver
+      expression: >-
+        variables.resource == "pods" && variables.old.metadata.?deletionTimestamp.hasValue() &&
+        request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == variables.old.metadata.uid
     - name: startupTaints
       expression: {{ $taints | uniq | toJson | squote }}
   validations:
@@ -65,6 +70,9 @@ spec:
     - expression: >-
         [variables.old, variables.new].all(o, o.metadata.?{{ $field }}.orValue({}).all(key,
           key.startsWith("stowage.dev/") || key.startsWith("volumes.stowage.dev/") ||
+          {{- if eq $field "labels" }}
+          key == "app.kubernetes.io/instance" && variables.handsOver && !variables.new.metadata.?labels[?key].hasValue() ||
+          {{- end }}
           variables.old.metadata.?{{ $field }}[?key] == variables.new.metadata.?{{ $field }}[?key]))
       message: the agent may change only {{ $field }} under stowage.dev/
       reason: Forbidden

@@ -1,0 +1,112 @@
+// Package handover lets an agent whose pod is replaced serve its node until its successor is ready to.
+//
+// A DaemonSet's own surge would do that too, but on a full node the scheduler preempts a workload for the second,
+// critical pod. So the DaemonSet deletes the old pod first, and that one asks for an overlap only where there is room.
+package handover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/internal/host"
+	"stowage.dev/stowage/internal/kubelet/admission"
+	"stowage.dev/stowage/internal/notify"
+)
+
+const (
+	// presence is in the run folder. A successor holds it while it lacks only the host's lock.
+	presence = "successor.lock"
+	// leaveSelector takes a pod out of its DaemonSet, which then makes the next without waiting for it to end.
+	leaveSelector = `{"metadata":{"labels":{"app.kubernetes.io/instance":null}}}`
+
+	// arrivalWait is for room, and then again for the successor to be bound. None comes after an uninstall.
+	arrivalWait = 5 * time.Second
+	// stopTime is the part of the grace period that is left for stopping.
+	stopTime = 15 * time.Second
+	poll     = 50 * time.Millisecond
+)
+
+// Announce tells the agent that has the host's lock that this one is ready for it, until the result is closed.
+func Announce(runDir string) (io.Closer, error) { return host.Hold(filepath.Join(runDir, presence)) }
+
+// Predecessor is an agent whose pod is being deleted.
+type Predecessor struct {
+	Pod    *corev1.Pod
+	RunDir string
+	// Node and Pods return what the API server last said of this node.
+	Node        func() (*corev1.Node, bool)
+	Pods        func() []*corev1.Pod
+	PatchStatus func(ctx context.Context, namespace, name string, patch []byte) error
+}
+
+// Await returns nil once a successor waits for the host's lock, and otherwise why none does.
+func (p Predecessor) Await(ctx context.Context) error {
+	owner := metav1.GetControllerOf(p.Pod)
+	if p.succeeded() {
+		return nil
+	} else if owner == nil || p.Pod.DeletionGracePeriodSeconds == nil {
+		return errors.New("no controller replaces the pod")
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(*p.Pod.DeletionGracePeriodSeconds)*time.Second-stopTime)
+	defer cancel()
+	if !soon(ctx, p.hasRoom) {
+		return errors.New("the node has no room for a second agent's pod")
+	}
+	brief, cancel := context.WithTimeout(ctx, arrivalWait)
+	defer cancel()
+	if err := p.PatchStatus(brief, p.Pod.Namespace, p.Pod.Name, []byte(leaveSelector)); err != nil {
+		return fmt.Errorf("leave the DaemonSet: %w", err)
+	}
+	isBound := func() bool {
+		return slices.ContainsFunc(p.Pods(), func(pod *corev1.Pod) bool {
+			next := metav1.GetControllerOfNoCopy(pod)
+			return next != nil && next.UID == owner.UID && pod.DeletionTimestamp == nil && !admission.Ended(pod)
+		})
+	}
+	for !p.succeeded() {
+		if !soon(ctx, isBound) {
+			return errors.New("no other agent's pod is bound to the node")
+		}
+		if !notify.Sleep(ctx, poll) {
+			return errors.New("the next agent has not started within the pod's grace period")
+		}
+	}
+	return nil
+}
+
+func (p Predecessor) succeeded() bool { return host.IsHeld(filepath.Join(p.RunDir, presence)) }
+
+// hasRoom allows for a successor that requests twice as much.
+func (p Predecessor) hasRoom() bool {
+	node, seen := p.Node()
+	if !seen {
+		return false
+	}
+	free := admission.Unrequested(node.Status.Allocatable, p.Pods())
+	for name, amount := range admission.Charge(p.Pod) {
+		if left := free[name]; left.MilliValue() < 2*amount.MilliValue() {
+			return false
+		}
+	}
+	return true
+}
+
+// soon reports whether holds is true within arrivalWait.
+func soon(ctx context.Context, holds func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, arrivalWait)
+	defer cancel()
+	for !holds() {
+		if !notify.Sleep(ctx, poll) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,37 @@
+package e2e
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"stowage.dev/stowage/test/lab"
+)
+
+// There is no guard here, so only the old agent can have pinned the pod.
+func TestIsolationThroughAnUpgrade(t *testing.T) {
+	n := use(t)
+	n.install(strict)
+	old, err := n.AgentPod(n.ctx)
+	n.must(err)
+	db := lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi"), tellCPUsAndStay))
+
+	n.must(n.Upgrade(n.ctx, strict, "image.repository="+lab.AgentRepository+"-late"))
+	n.eventually("a successor that lacks its image", func() error {
+		reasons, err := n.Kubectl(n.ctx, "get", "pods", "-n", lab.Namespace, "-o", "jsonpath={.items[*].status.containerStatuses[0].state.waiting.reason}")
+		return errors.Join(err, unless(strings.Contains(reasons, "ImagePull"), "pods wait with %q", reasons))
+	})
+	n.start(db)
+	first := n.firstCPUs(db, "c")
+	if n.must(n.Refresh(n.ctx, old)); first.Len() != 2 || old.DeletionTimestamp == nil {
+		t.Errorf("db began on %s, and the old agent's pod was deleted at %v", first, old.DeletionTimestamp)
+	}
+
+	n.install(strict, "podAnnotations.lab/handover=warm")
+	if held := n.settle(strictly(map[string]int{"db/c": 2})); !held["db/c"].Equal(first) {
+		t.Errorf("db has moved from %s to %s", first, held["db/c"])
+	}
+	if log := n.sh("cat %s", agentLogs); !strings.Contains(log, "Another agent runs") {
+		t.Errorf("the old agent did not stay until the new one was ready:\n%s", log)
+	}
+}
