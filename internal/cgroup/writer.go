@@ -23,6 +23,8 @@ type Writer struct {
 	turn       chan struct{}
 	writes     atomic.Int64
 	setErr     atomic.Pointer[error]
+	// classes holds the cpusets of kubepods and the two classes after the last pass, by folder. It is nil on cgroup v1 and after a fault.
+	classes atomic.Pointer[map[string]cpuset.Set]
 	// narrowed holds the pool that was written to cgroups which otherwise inherit it, by folder. It is nil before the first pass.
 	narrowed map[string]cpuset.Set
 	// burstableInherits is true once no Burstable pod is left with the pool for the sake of a grant in that class.
@@ -101,6 +103,7 @@ func (w *Writer) apply(layout Layout) error {
 	if w.tree.CgroupVersion() == 1 {
 		return w.applyV1(layout)
 	}
+	w.classes.Store(nil)
 	// No sibling may be widened onto a partition, so a pass that cannot shrink one writes nothing.
 	if err := w.partitions.trim(layout); err != nil {
 		return err
@@ -122,6 +125,9 @@ func (w *Writer) apply(layout Layout) error {
 	p.readBack(root)
 	w.burstableInherits = !root.children[0].holdsPods && len(p.errs) == 0 && (w.burstableInherits || p.writes == 0 && !w.CallsPending())
 	w.writes.Add(int64(p.writes))
+	if burstable, bestEffort := root.children[0], root.children[1]; len(p.errs) == 0 {
+		w.classes.Store(&map[string]cpuset.Set{root.dir: root.have, burstable.dir: burstable.have, bestEffort.dir: bestEffort.have})
+	}
 	if w.tree.systemdHasCpusets() {
 		w.remember(p, narrowed)
 		w.sync.offer(p.settled, narrowed, layout.Possible)

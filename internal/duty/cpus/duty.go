@@ -238,7 +238,7 @@ func (d *Duty) guardFence(ctx context.Context) error {
 	touched := notify.NewTrigger()
 	watch := func(ctx context.Context) error {
 		for warned := false; ; warned = true {
-			if err := d.pinner.Writer.Tree().Watch(ctx, touched.Fire); err != nil && !warned {
+			if err := d.pinner.Writer.Watch(ctx, touched.Fire); err != nil && !warned {
 				d.Log.Warn("Cannot watch the cpusets; a change to them is found within "+checkPeriod.String(), "err", err)
 			}
 			if !notify.Sleep(ctx, checkPeriod) {

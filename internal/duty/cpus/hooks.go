@@ -49,10 +49,13 @@ func (p *Pinner) SandboxStopped(sandbox workload.Sandbox) {
 }
 
 // Create shrinks the pool before it returns a grant. Applied makes sure of systemd, so the grant is exclusive from the first instruction.
-func (p *Pinner) Create(ctx context.Context, sandbox workload.Sandbox, c workload.Container, mounts []string) (nri.Adjustment, error) {
-	if sandbox.MayPin() {
-		defer p.Changed()
-	}
+func (p *Pinner) Create(ctx context.Context, sandbox workload.Sandbox, c workload.Container, mounts []string) (adjustment nri.Adjustment, _ error) {
+	defer func() {
+		// A grant's start calls for a pass anyway, and one now would compete with the runtime.
+		if sandbox.MayPin() && adjustment.CPUs.IsEmpty() {
+			p.Changed()
+		}
+	}()
 	sandbox = p.withLayout(sandbox, c)
 	decision, err := p.place(sandbox, c)
 	if err != nil {
@@ -67,7 +70,7 @@ func (p *Pinner) Create(ctx context.Context, sandbox workload.Sandbox, c workloa
 			p.Log.Warn("Could not set cpusets; the container restarts on what it held", "pod", sandbox.String(), "container", c.Name, "err", err)
 		}
 	}
-	adjustment := nri.Adjustment{CPUs: decision.CPUs, Mems: decision.Mems, Annotations: decision.Annotations}
+	adjustment = nri.Adjustment{CPUs: decision.CPUs, Mems: decision.Mems, Annotations: decision.Annotations}
 	// A sandbox has CPUs of its own, and may fail on a mount that the kubelet did not ask for.
 	if workload.CanMount(mounts) && p.Grants.Pinning() && sandbox.Layout == workload.OwnCgroups {
 		if adjustment.Source, err = p.Files.For(p.Grants, sandbox.Pod, c.Name); err != nil {
