@@ -23,7 +23,7 @@ const podsPerTurn = 5
 var criCalls = []string{"RunPodSandbox", "CreateContainer", "StartContainer"}
 
 // BenchmarkCreateContainer compares containerd's calls for a pod of 2 exclusive CPUs, beside
-// 16 Burstable containers, with and without the agent. The kubelet makes the calls, and the
+// 16 Burstable containers, with the agent, with one that has no duty, and without. The kubelet makes the calls, and the
 // times are those of containerd's log. It takes 15 samples of each side, whatever b.N is.
 func BenchmarkCreateContainer(b *testing.B) {
 	if err := open(context.WithoutCancel(b.Context()), lab.Standard()); err != nil {
@@ -34,13 +34,15 @@ func BenchmarkCreateContainer(b *testing.B) {
 	c.must(c.Install(c.ctx, strict))
 	c.startNeighbours()
 
-	// This order evens out a drift of the host's speed, and needs only three switches.
-	var with, without []*corev1.Pod
+	// This order evens out a drift of the host's speed, and needs few switches.
+	var with, idle, without []*corev1.Pod
 	with = append(with, c.turnWithAgent()...)
 	c.must(c.Uninstall(c.ctx))
 	without = slices.Concat(c.turn(false), c.turn(false))
 	c.must(c.Install(c.ctx, strict))
 	with = slices.Concat(with, c.turnWithAgent(), c.turnWithAgent())
+	c.must(c.Install(c.ctx, settings("")))
+	idle = slices.Concat(c.turn(false), c.turn(false), c.turn(false))
 	c.must(c.Uninstall(c.ctx))
 	without = append(without, c.turn(false)...)
 
@@ -52,6 +54,7 @@ func BenchmarkCreateContainer(b *testing.B) {
 		b.ReportMetric(1000*agent.Seconds(), call+"-agent-ms")
 		b.ReportMetric(1000*bare.Seconds(), call+"-bare-ms")
 		b.ReportMetric(agent.Seconds()/bare.Seconds(), call+"-ratio")
+		b.ReportMetric(c.median(log, call, idle).Seconds()/bare.Seconds(), call+"-no-duty-ratio")
 		b.ReportMetric(1000*c.inHooks[call]/float64(len(with)), call+"-hook-mean-ms")
 	}
 }
