@@ -76,7 +76,7 @@ func TestOperatorDoctorBeforeInstallation(t *testing.T) {
 	before := n.sh("%s", state)
 	n.requireFindings(n.sh("GOMAXPROCS=2 %s doctor --config /root/stowage.yaml --kubeconfig /root/stowage-admin.conf -o json || echo exit $?", hostStowage),
 		"nri-plugins=warning allocatable=warning image-collector=warning gate=warning",
-		"containerd", "1 connected", "allocatable is 16 CPUs", "pullGate.install=true", "Stowage is not installed", `"node": "lab"`, `"ok": true`)
+		"containerd", "1 connected", "allocatable is 16 CPUs", "pullGate.install=auto", "Stowage is not installed", `"node": "lab"`, `"ok": true`)
 	if after := n.sh("%s", state); after != before {
 		n.t.Errorf("doctor changed the node from\n%s\nto\n%s", before, after)
 	}

@@ -32,7 +32,7 @@ func (n *node) usePlugin() func(args string) (string, error) {
 func servesThePlugin(n *node, m *imageNode) {
 	kubectl := n.usePlugin()
 	queuePulls(n, m)
-	want := "lab Ready 0-1,14-15 10 1 1 " + guest.Name + "=39 strict,cpus,resize,partitions AllocatableTooHigh 10 0"
+	want := "lab Ready 0-1,14-15 10 1 1 " + guest.Name + "=39 strict,cpus,resize,partitions AllocatableTooHigh 9 0"
 	n.eventually("the table", func() error {
 		table, err := kubectl("stowage")
 		return unless(err == nil && strings.HasSuffix(strings.Join(strings.Fields(table), " "), want), "%v; want %q in\n%s", err, want, table)

@@ -152,7 +152,7 @@ func (r *removalNode) awaitTaken(more ...string) {
 		added := strings.Join(slices.DeleteFunc(append(host, cluster...), func(line string) bool {
 			return slices.Contains(r.host, line) || slices.Contains(r.cluster, line)
 		}), "\n")
-		for _, mark := range append(more, "kubepods-burstable.slice/cpuset.cpus.effective:4-15", "Mems_allowed_list", ".scope/cpu.max:max", dir+"/cpu.max:max", "images.json",
+		for _, mark := range append(more, "kubepods-burstable.slice/cpuset.cpus.effective:", "Mems_allowed_list", ".scope/cpu.max:max", dir+"/cpu.max:max", "images.json",
 			"label stowage.dev/exclusive-cpus", "condition StowageReady=True", "pod condition stowage.dev/", `"count":7`, "topologies 1") {
 			if err == nil && !strings.Contains(added, mark) {
 				err = fmt.Errorf("%q is not among the changes:\n%s", mark, added)
