@@ -125,7 +125,7 @@ func (a *agent) run(ctx context.Context) (err error) {
 	defer stop()
 	started := context.AfterFunc(ctx, stop)
 	watchAPI := sync.OnceFunc(func() { a.watchAPI(serving) })
-	if a.lock, err = lockHost(ctx, a.opts.RunDir, watchAPI, a.log); a.lock == nil {
+	if a.lock, err = lockHost(ctx, a.opts.RunDir, func() { watchAPI(); a.settings.Prepare() }, a.log); a.lock == nil {
 		return err
 	}
 	if err := signLock(a.lock, a.opts.identity()); err != nil {

@@ -100,6 +100,9 @@ func (s *Store) Close() error {
 	return s.state.clear()
 }
 
+// Prepare reads the machine and the kubelet, so that Start has less to do. It writes nothing.
+func (s *Store) Prepare() { _, _ = s.watch.refresh() } // Start meets an error again
+
 // Start makes the first Snapshot. With a bad file it takes the last good one that this node ran, if any.
 func (s *Store) Start() error {
 	s.watch.Node.Mode, s.labels = s.state.mode(), s.state.labels()
