@@ -33,7 +33,9 @@ func TestAReplacedAgentGrantsUntilItsSuccessorIsReady(t *testing.T) {
 	old.await("Ready", "2-7")
 
 	go old.stop()
-	b.eventually(func() error { return unless(len(b.APIPod("old").Labels) == 0, "the old agent has not left its DaemonSet") })
+	b.eventually(func() error {
+		return unless(len(b.APIPod("old").Labels) == 0, "the old agent has not left its DaemonSet")
+	})
 	db := old.mustRun("db", workload.Guaranteed, 2000)
 	if have := b.holds(db); !strings.HasPrefix(have, "CPUs 2-3,") {
 		t.Errorf("at the first instruction: %s", have)
