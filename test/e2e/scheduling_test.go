@@ -40,9 +40,20 @@ func unbound(name string, resources corev1.ResourceRequirements) *corev1.Pod {
 
 func (n *node) placeholderHas(cpus string) {
 	n.t.Helper()
-	n.eventually("the placeholder to request "+cpus, func() error {
+	n.placeholderShows("spec.containers", cpus)
+}
+
+// placeholderRunsWith also waits for the kubelet, which has then stored the size.
+func (n *node) placeholderRunsWith(cpus string) {
+	n.t.Helper()
+	n.placeholderShows("status.containerStatuses", cpus)
+}
+
+func (n *node) placeholderShows(containers, cpus string) {
+	n.t.Helper()
+	n.eventually("the placeholder's "+containers+" to request "+cpus, func() error {
 		got, err := n.Kubectl(n.ctx, "get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=stowage-placeholder", "-o",
-			"jsonpath={.items[*].spec.containers[0].resources.requests.cpu}")
+			"jsonpath={.items[*]."+containers+"[0].resources.requests.cpu}")
 		return errors.Join(err, unless(got == cpus, "it requests %q", got))
 	})
 }
@@ -89,6 +100,7 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		return err
 	}
 	n.step("it goes when the kubelet is restarted at once with a lower allocatable", func(n *node) {
+		n.placeholderRunsWith("1999m")
 		n.cleanup(undoEdit)
 		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s; systemctl restart kubelet", kubeletConfig)
 		n.awaitAdmission(fits)
@@ -96,7 +108,7 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.placeholderHas("10m")
 	})
 	n.step("and when the kubelet becomes static", func(n *node) {
-		n.placeholderHas("1999m")
+		n.placeholderRunsWith("1999m")
 		n.cleanup(undoEdit)
 		n.sh("printf 'cpuManagerPolicy: static\\nreservedSystemCPUs: 0-1\\n' >>%s; %s", kubeletConfig, restartWithoutCheckpoints)
 		n.awaitAdmission(fits)
@@ -104,15 +116,11 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.placeholderHas("200m")
 	})
 	n.step("it shrinks while a kubelet that will lower allocatable still runs", func(n *node) {
-		n.placeholderHas("1999m")
+		n.placeholderRunsWith("1999m")
 		n.cleanup(undoEdit)
 		n.kubectl("rollout", "status", "-n", lab.Namespace, "daemonset/stowage-placeholder")
 		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s", kubeletConfig)
-		n.placeholderHas("490m")
-		n.eventually("the kubelet to apply that", func() error {
-			sizes, err := n.Kubectl(n.ctx, "get", "pods", "-n", lab.Namespace, "-o", "jsonpath={.items[*].status.containerStatuses[0].resources.limits.cpu}")
-			return errors.Join(err, unless(strings.Contains(sizes, "490m"), "it has %s", sizes))
-		})
+		n.placeholderRunsWith("490m")
 		n.sh("systemctl restart kubelet")
 		n.shows(guestNode, conditionPath(report.ExcessAllocatableCondition, "reason"), "AllocatableFits")
 		n.placeholderHas("10m")
