@@ -38,6 +38,11 @@ func unbound(name string, resources corev1.ResourceRequirements) *corev1.Pod {
 	return pod
 }
 
+func (n *node) placeholderName() string {
+	n.t.Helper()
+	return n.kubectl("get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=stowage-placeholder", "-o", "jsonpath={.items[0].metadata.name}")
+}
+
 func (n *node) placeholderHas(cpus string) {
 	n.t.Helper()
 	n.placeholderShows("spec.containers", cpus)
@@ -102,10 +107,14 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 	n.step("it goes when the kubelet is restarted at once with a lower allocatable", func(n *node) {
 		n.placeholderRunsWith("1999m")
 		n.cleanup(undoEdit)
-		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s; systemctl restart kubelet", kubeletConfig)
+		large := n.placeholderName()
+		n.sh("systemctl stop kubelet; echo 'reservedSystemCPUs: 0-1' >>%s; systemctl start kubelet", kubeletConfig)
+		// The kubelet may admit by the Node's old allocatable, so a pod that survives does not prove this.
+		if n.placeholderHas("10m"); n.placeholderName() == large {
+			n.t.Error("the kubelet has started with the large placeholder")
+		}
 		n.awaitAdmission(fits)
 		keepsProcess(n)
-		n.placeholderHas("10m")
 	})
 	n.step("and when the kubelet becomes static", func(n *node) {
 		n.placeholderRunsWith("1999m")
@@ -132,7 +141,7 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.placeholderHas("1999m")
 		n.kubectl("drain", lab.NodeName, "--ignore-daemonsets", "--force", "--timeout=4m")
 		// An autoscaler evicts DaemonSets' pods too before it removes a node.
-		placeholder := n.kubectl("get", "pods", "-n", lab.Namespace, "-l", "app.kubernetes.io/name=stowage-placeholder", "-o", "jsonpath={.items[0].metadata.name}")
+		placeholder := n.placeholderName()
 		n.must(n.Client.CoreV1().Pods(lab.Namespace).EvictV1(n.ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: placeholder}}))
 		n.kubectl("wait", "-n", lab.Namespace, "--for=delete", "--timeout=4m", "pod/"+placeholder)
 	})
