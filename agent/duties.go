@@ -16,7 +16,6 @@ import (
 	"stowage.dev/stowage/internal/gate/install"
 	"stowage.dev/stowage/internal/guard"
 	"stowage.dev/stowage/internal/host"
-	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/kubelet/restart"
 	"stowage.dev/stowage/internal/nri"
@@ -60,7 +59,7 @@ func (a *agent) addDuties() *http.ServeMux {
 	volumesDuty := volumes.New(volumes.Deps{Settings: a.settings, API: a.api, Node: a.node, Root: a.opts.root, Metrics: a.metrics, Log: a.log})
 	schedulingDuty := scheduling.New(scheduling.Deps{
 		Settings: a.settings.Current, Grants: a.grants, Node: a.node, Pods: a.pods, API: a.api, Namespace: a.opts.pod.Namespace, HasPlaceholder: a.opts.Placeholder,
-		Root: a.root, KubeletEnds: kubelet.AwaitExit, DevicePlugins: filepath.Join(a.opts.root, host.Root, host.KubeletDir, "device-plugins"), Metrics: a.metrics, Log: a.log,
+		Root: a.root, DevicePlugins: filepath.Join(a.opts.root, host.Root, host.KubeletDir, "device-plugins"), Metrics: a.metrics, Log: a.log,
 	})
 	isolationDuty := isolation.New(isolation.Deps{
 		Settings: a.settings, Grants: a.grants, Cgroups: cgroups.Writer, Pods: a.pods, Hooked: func() bool { return plugin.Idle() > 0 }, NRISocket: a.opts.NRISocket,

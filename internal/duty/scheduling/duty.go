@@ -44,9 +44,8 @@ type Deps struct {
 	// Namespace is the agent's own, and so the placeholder's. HasPlaceholder is true if one is to come.
 	Namespace      string
 	HasPlaceholder bool
-	// Root holds the host's proc. KubeletEnds is kubelet.AwaitExit.
-	Root        fs.FS
-	KubeletEnds func(ctx context.Context, pid int) bool
+	// Root holds the host's proc.
+	Root fs.FS
 	// DevicePlugins is the kubelet's folder of that name.
 	DevicePlugins string
 	Metrics       prometheus.Registerer

@@ -28,7 +28,7 @@ const (
 func (d *Duty) watchKubelet(ctx context.Context) error {
 	for ctx.Err() == nil {
 		s, next := d.Settings()
-		if s.Kubelet != nil && d.KubeletEnds(ctx, s.Kubelet.PID) {
+		if s.Kubelet != nil && kubelet.AwaitExit(ctx, s.Kubelet.PID) {
 			d.endedKubelet.Store(s.Kubelet)
 			d.nodeChanged.Fire()
 		}
