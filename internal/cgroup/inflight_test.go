@@ -42,11 +42,11 @@ func newStalling(t *testing.T, pick func(*stalling) string) *stalling {
 	}
 	s.mustApply("0-7", "1-7", "")
 	held, answer := context.WithCancel(t.Context())
-	s.systemd.Delay = func(unit string) {
+	s.systemd.Delay.Set(func(unit string) {
 		if unit == filepath.Base(pick(s)) {
 			<-held.Done()
 		}
-	}
+	})
 	s.release = answer
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()

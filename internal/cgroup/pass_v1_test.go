@@ -47,11 +47,11 @@ func TestOnV1EveryCgroupIsWritten(t *testing.T) {
 func TestOnV1NoWriteMakesAnOverlap(t *testing.T) {
 	r, web := newV1Rig(t)
 	r.mustApply("2-7", "4-7", "2-3")
-	r.kernel.AfterWrite = func() {
+	r.kernel.AfterWrite.Set(func() {
 		if held, pool := r.kernel.Effective(r.app), r.kernel.Effective(web).Union(r.kernel.Effective(r.pause)); held.Overlaps(pool) {
 			t.Errorf("between two writes the holder was on %s and the others on %s", held, pool)
 		}
-	}
+	})
 	r.mustApply("2-7", "6-7", "2-5")
 	r.mustApply("2-7", "3-7", "2")
 }
@@ -73,7 +73,7 @@ func TestOnV1CgroupsOfOthersFollowOrAreCut(t *testing.T) {
 func TestOnV1APodThatStartsDuringAPassIsCovered(t *testing.T) {
 	r, _ := newV1Rig(t)
 	late := r.burstable + "/podlate"
-	r.kernel.AfterWrite = func() { r.kernel.Mkdir(late) }
+	r.kernel.AfterWrite.Set(func() { r.kernel.Mkdir(late) })
 	r.mustApply("2-7", "4-7", "2-3")
 	r.expect(late, "4-7")
 }

@@ -107,14 +107,14 @@ func TestApplyPutsPoolsOnParentsAndGrantsOnLeaves(t *testing.T) {
 func TestApplyNeverLeavesAnIntersectionEmpty(t *testing.T) {
 	r := newRig(t)
 	r.mustApply("0-3", "2-3", "0-1")
-	r.kernel.AfterWrite = func() {
+	r.kernel.AfterWrite.Set(func() {
 		if got := r.kernel.Effective(r.app).String(); got != "0-1" && got != "6-7" {
 			t.Errorf("between two writes the container ran on %s", got)
 		}
 		if got := r.kernel.Effective(r.burstable).String(); got != "2-3" && got != "4-5" {
 			t.Errorf("between two writes the pool was %s", got)
 		}
-	}
+	})
 	r.mustApply("4-7", "4-5", "6-7")
 	r.expect(r.app, "6-7")
 	r.expect(r.tree.root, "4-7")
@@ -174,7 +174,7 @@ func TestApplyKeepsItsDeadline(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t)
 				if r.units.stall = 5 * time.Second; fails {
-					r.kernel.BeforeWrite = func() error { time.Sleep(5 * time.Second); return nil }
+					r.kernel.BeforeWrite.Set(func() error { time.Sleep(5 * time.Second); return nil })
 				}
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 				defer cancel()

@@ -18,8 +18,8 @@ type Kernel struct {
 	// Mount is the top of the hierarchy, in the sys of Root.
 	Root, Mount string
 	// BeforeWrite may fail or stall a write. AfterWrite sees each state that the kernel passes through.
-	BeforeWrite func() error
-	AfterWrite  func()
+	BeforeWrite Hook[func() error]
+	AfterWrite  Hook[func()]
 	// Old is a kernel from before 6.7, which has no remote partitions.
 	Old bool
 
@@ -208,8 +208,8 @@ func (k *Kernel) Read(path string) (string, error) {
 
 // Write changes a file that exists.
 func (k *Kernel) Write(path, text string) error {
-	if k.BeforeWrite != nil {
-		if err := k.BeforeWrite(); err != nil {
+	if before := k.BeforeWrite.get(); before != nil {
+		if err := before(); err != nil {
 			return err
 		}
 	}
@@ -228,8 +228,8 @@ func (k *Kernel) Write(path, text string) error {
 	default:
 		k.Put(dir, name, text)
 	}
-	if err == nil && k.AfterWrite != nil {
-		k.AfterWrite()
+	if after := k.AfterWrite.get(); err == nil && after != nil {
+		after()
 	}
 	return err
 }

@@ -18,8 +18,8 @@ import (
 // when it gets to a change of any property, whether or not the caller still waits.
 type Systemd struct {
 	// Delay is called before each change to a unit takes effect, and may block. Fail may fail a call instead.
-	Delay func(unit string)
-	Fail  func() error
+	Delay Hook[func(unit string)]
+	Fail  Hook[func() error]
 	// NotUnits counts the calls for a folder that is no unit.
 	NotUnits atomic.Int32
 
@@ -30,12 +30,12 @@ type Systemd struct {
 
 // NewSystemd returns the manager of a kernel's cgroups. Without a kernel it only keeps its record.
 func NewSystemd(kernel *Kernel) *Systemd {
-	return &Systemd{Delay: func(string) {}, Fail: func() error { return nil }, kernel: kernel, units: map[string]map[systemd.Name]systemd.Property{}}
+	return &Systemd{kernel: kernel, units: map[string]map[systemd.Name]systemd.Property{}}
 }
 
 // Set is a client's call.
 func (s *Systemd) Set(ctx context.Context, unit string, properties ...systemd.Property) error {
-	if err := s.Fail(); err != nil {
+	if err := s.failure(); err != nil {
 		return err
 	}
 	if !strings.HasSuffix(unit, ".slice") && !strings.HasSuffix(unit, ".scope") {
@@ -45,7 +45,9 @@ func (s *Systemd) Set(ctx context.Context, unit string, properties ...systemd.Pr
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		s.Delay(unit)
+		if delay := s.Delay.get(); delay != nil {
+			delay(unit)
+		}
 		s.Record(unit, properties...)
 	}()
 	select {
@@ -58,7 +60,14 @@ func (s *Systemd) Set(ctx context.Context, unit string, properties ...systemd.Pr
 
 // Get is a client's call.
 func (s *Systemd) Get(_ context.Context, unit string, name systemd.Name) (systemd.Property, error) {
-	return s.Recorded(unit, name), s.Fail()
+	return s.Recorded(unit, name), s.failure()
+}
+
+func (s *Systemd) failure() error {
+	if fail := s.Fail.get(); fail != nil {
+		return fail()
+	}
+	return nil
 }
 
 // Record changes a unit at once.

@@ -98,14 +98,14 @@ func newBurst(t *testing.T, latency time.Duration) (b *burst, hurry func()) {
 
 	slow, hurry := context.WithCancel(t.Context())
 	turn := make(chan struct{}, 1)
-	b.Systemd.Delay = func(string) {
+	b.Systemd.Delay.Set(func(string) {
 		turn <- struct{}{}
 		select {
 		case <-time.After(latency):
 		case <-slow.Done():
 		}
 		<-turn
-	}
+	})
 	return b, hurry
 }
 

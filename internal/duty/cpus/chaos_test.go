@@ -96,13 +96,14 @@ func newChaos(t *testing.T, seed uint64) *chaos {
 	})
 	n.CRIO, n.LowLevel = seed%3 == 2, [...]nodetest.LowLevel{nodetest.Runc, nodetest.Crun, nodetest.Runc, nodetest.OldCrun, nodetest.Runc}[seed%5]
 	c := &chaos{node: n, random: random, whole: n.rules}
-	c.Deliver, c.Pause, c.Kernel.BeforeWrite = c.hook, c.mayPass, c.beforeWrite
-	c.Systemd.Fail = func() error {
+	c.Deliver, c.Pause = c.hook, c.mayPass
+	c.Kernel.BeforeWrite.Set(c.beforeWrite)
+	c.Systemd.Fail.Set(func() error {
 		if c.busDown {
 			return errInjected
 		}
 		return nil
-	}
+	})
 	// cgroup v1 may refuse the runtime's cpuset, but only during a fault.
 	c.Refused = func(err error) {
 		if c.faults == 0 {

@@ -39,11 +39,11 @@ func TestFailClosedContainerNeverStartsInThePool(t *testing.T) {
 			}
 			n.Remove(blocker)
 			n.settle()
-			n.Kernel.BeforeWrite = func() error { return errors.New("read-only") }
+			n.Kernel.BeforeWrite.Set(func() error { return errors.New("read-only") })
 			if cpus, err := n.createClosed(p); err == nil {
 				t.Errorf("with the pool not cleared it starts on %q", cpus)
 			}
-			n.Kernel.BeforeWrite = nil
+			n.Kernel.BeforeWrite.Set(nil)
 			if cpus, err := n.createClosed(p); cpus != "2-5" {
 				t.Errorf("with room it gets %q (%v)", cpus, err)
 			}

@@ -102,11 +102,11 @@ func TestHookNeedsNoAPIServer(t *testing.T) {
 func TestFailedWriteRollsTheGrantBack(t *testing.T) {
 	n := newNode(t)
 	p := n.sandbox("p", guaranteed, 2000)
-	n.Kernel.BeforeWrite = func() error { return errors.New("no space") }
+	n.Kernel.BeforeWrite.Set(func() error { return errors.New("no space") })
 	if err := n.Start(p, "a"); err == nil || !strings.Contains(err.Error(), "no space") {
 		t.Fatalf("got %v", err)
 	}
-	n.Kernel.BeforeWrite = nil
+	n.Kernel.BeforeWrite.Set(nil)
 	n.settle()
 	n.expect(p, "", "2-15")
 }
@@ -202,7 +202,7 @@ func TestOnlyTheStartWaitsForSystemd(t *testing.T) {
 		n.Writer = cgroup.NewWriter(n.tree, n.Systemd)
 		web, db := n.pod("web", workload.Burstable, 100), n.sandbox("db", guaranteed, 2000)
 		n.settle()
-		n.Systemd.Delay = func(string) { time.Sleep(100 * time.Millisecond) }
+		n.Systemd.Delay.Set(func(string) { time.Sleep(100 * time.Millisecond) })
 		began := time.Now()
 		n.Pause = func() {
 			if took := time.Since(began); took > 0 {

@@ -128,12 +128,12 @@ func TestAPartitionWaitsUntilSystemdHasLeftItsCPUs(t *testing.T) {
 	n := partitioned(t)
 	p := n.pod("p", guaranteed, 2000)
 	n.settle()
-	n.Systemd.Fail = func() error { return errInjected }
+	n.Systemd.Fail.Set(func() error { return errInjected })
 	n.must(n.Resize(p, "a", 4000))
 	n.expect(p, "a", "2-5")
 	n.settle()
 	n.Systemd.Reload() // which gives the pause process its old pool
-	n.Systemd.Fail = func() error { return nil }
+	n.Systemd.Fail.Set(nil)
 	n.settle()
 	n.expectHost("0-1,6-15")
 }

@@ -311,7 +311,8 @@ func TestWindDownLastsUntilAllIsUndone(t *testing.T) {
 	n.UpdateErr = nil
 	n.must(n.Change(p, p.Latest("a"), workload.Resources{CPUs: n.rules.Possible}))
 	silent := nodetest.NewSystemd(nil)
-	silent.Fail, n.Writer = func() error { return errInjected }, cgroup.NewWriter(n.tree, silent)
+	silent.Fail.Set(func() error { return errInjected })
+	n.Writer = cgroup.NewWriter(n.tree, silent)
 	want = []string{systemdMayHold + ": an injected failure"}
 	if left := n.Undo(t.Context(), noQuotasLeft).all(); !slices.Equal(left, want) || !n.Grants.WindingDown() {
 		t.Errorf("left: %q", left)
