@@ -36,10 +36,11 @@ type bed struct {
 
 func newBed(t *testing.T) *bed {
 	s := nodetest.Serve(t, numatest.Spec{Sockets: 1, NodesPerSocket: 1, CachesPerNode: 1, CoresPerCache: 4, Threads: 2, Adjacent: true}.Machine())
+	runDir := filepath.Dir(s.NRISocket) // short enough for the agent's own sockets
 	return &bed{Server: s, t: t, opts: Options{
 		root: s.Root, cgroups: s.Kernel, units: s.Systemd, NodeName: nodetest.NodeName, Listen: "127.0.0.1:0", Logger: slog.New(slog.DiscardHandler),
 		ConfigFile: filepath.Join(t.TempDir(), "config.yaml"), Kubeconfig: s.Kubeconfig,
-		RuntimeSocket: s.RuntimeSocket, NRISocket: s.NRISocket, RunDir: t.TempDir(), StateDir: t.TempDir(),
+		RuntimeSocket: s.RuntimeSocket, NRISocket: s.NRISocket, RunDir: runDir, StateDir: t.TempDir(),
 	}}
 }
 

@@ -11,8 +11,8 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -26,30 +26,18 @@ const timeout = 30 * time.Second
 
 // Listen replaces the socket at path by one that only its owner can use.
 func Listen(ctx context.Context, path string) (net.Listener, error) {
-	// The socket gets its mode in a private folder, so it is never open to others.
-	private, err := os.MkdirTemp(filepath.Dir(path), ".")
-	if err != nil {
-		return nil, fmt.Errorf("make control socket: %w", err)
-	}
-	defer func() { _ = os.RemoveAll(private) }() // an empty folder does no harm
-	folder, err := os.Open(private)
-	if err != nil {
-		return nil, fmt.Errorf("make control socket: %w", err)
-	}
-	defer func() { _ = folder.Close() }()
-	// A socket's address is at most 107 bytes, whatever the length of path.
-	listener, err := new(net.ListenConfig).Listen(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/s", folder.Fd()))
+	// Linux gives the file the mode that the socket has when it is bound, so it is never open to others.
+	private := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
+		var unchanged error
+		err := socket.Control(func(fd uintptr) { unchanged = syscall.Fchmod(int(fd), 0o600) })
+		return errors.Join(err, unchanged)
+	}}
+	_ = os.Remove(path) // one that stays fails the next call
+	listener, err := private.Listen(ctx, "unix", path)
 	if err != nil {
 		return nil, fmt.Errorf("make control socket: %w", err)
 	}
 	listener.(*net.UnixListener).SetUnlinkOnClose(false)
-	staged := filepath.Join(private, "s")
-	if err = os.Chmod(staged, 0o600); err == nil {
-		err = os.Rename(staged, path)
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("make control socket: %w", err), listener.Close())
-	}
 	return listener, nil
 }
 
