@@ -63,6 +63,8 @@ type Duty struct {
 	resizer     resizer
 	// endedKubelet is the last that was seen to end.
 	endedKubelet atomic.Pointer[kubelet.Kubelet]
+	// emptySince is zero while the node has a workload.
+	emptySince time.Time
 	// yield is the most that the placeholder may have for a while.
 	yield struct {
 		milli int64

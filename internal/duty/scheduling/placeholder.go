@@ -50,7 +50,9 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 	size := int64(idleMilli)
 	if acts && excess.milli > idleMilli && (d.HasPlaceholder || len(placeholders) > 0) {
 		w.recheck = kubeletPeriod
-		size = max(notWhole(d.limitForReplacement(d.limitForRestart(excess.milli, s, node, others), node, others)), idleMilli)
+		size = d.limitForRestart(excess.milli, s, node, others)
+		size = d.limitForReplacement(size, node, others)
+		size = max(notWhole(d.limitForScaleDown(size, node, others)), idleMilli)
 	}
 	for _, pod := range placeholders {
 		charge := admission.Charge(pod)
