@@ -17,7 +17,6 @@ import (
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/duty"
 	"stowage.dev/stowage/internal/duty/status"
-	"stowage.dev/stowage/internal/handover"
 	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/podaccess"
 )
@@ -52,7 +51,7 @@ type Options struct {
 	Placeholder bool
 	// Profiling serves /debug/pprof/ on the root-only socket in RunDir, never at Listen.
 	Profiling bool
-	// OnHandover, unless nil, is called with true when Run goes on after its context for a successor's sake, and then with false.
+	// OnHandover, unless nil, is called with true whenever Run goes on after its context for a successor's sake, and then with false.
 	OnHandover func(waiting bool)
 	// Version is reported in status and metrics.
 	Version string
@@ -153,22 +152,6 @@ func (a *agent) run(ctx context.Context) (err error) {
 		a.status.PublishStop(ctx)
 	}
 	return nil
-}
-
-func (a *agent) awaitSuccessor(ctx context.Context) bool {
-	pod := a.pods.Named(a.opts.pod)
-	if pod == nil || pod.DeletionTimestamp == nil || a.settings.Get().Releases() {
-		return false
-	}
-	if tell := a.opts.OnHandover; tell != nil {
-		tell(true)
-		defer tell(false)
-	}
-	err := handover.Predecessor{Pod: pod, RunDir: a.opts.RunDir, Node: a.node.Get, Pods: a.pods.List, PatchStatus: a.api.PatchPodStatus}.Await(ctx)
-	if err != nil {
-		a.log.Info("No agent is ready to take over", "cause", err)
-	}
-	return err == nil
 }
 
 // watchAPI returns when the mode label and the pods' roles have had a chance to arrive.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -9,6 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"stowage.dev/stowage/internal/guard"
+	"stowage.dev/stowage/internal/handover"
+	"stowage.dev/stowage/internal/host"
+	"stowage.dev/stowage/internal/nodetest"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
 )
@@ -41,8 +46,31 @@ func TestAReplacedAgentGrantsUntilItsSuccessorIsReady(t *testing.T) {
 		t.Errorf("at the first instruction: %s", have)
 	}
 
+	// The successor is ready for the lock, and slow to take hooks.
+	announced, err := handover.Announce(b.opts.RunDir)
+	b.must(err)
+	b.eventually(func() error {
+		return unless(!host.IsHeld(filepath.Join(b.opts.RunDir, guard.AgentPresence)), "the old agent has hooks")
+	})
+	b.must(announced.Close())
+	var late *nodetest.Pod
+	b.Do(func(n *nodetest.Node) {
+		shared := n.Bind("shared", workload.Burstable, 100)
+		n.RunSandbox(shared)
+		late = n.Bind("late", workload.Guaranteed, 2000)
+		n.RunSandbox(late)
+		if refused, started := n.Start(late, "a"), n.Start(shared, "a"); refused == nil || !strings.Contains(refused.Error(), "taking over") || started != nil {
+			t.Errorf("at the switch a pinned container got %v, and a shared one %v", refused, started)
+		}
+	})
+
 	b.opts.pod.Name = "new"
 	b.mustStart(reserving).await("Ready", "2-7")
+	old.stop()
+	b.Do(func(n *nodetest.Node) { err = n.Start(late, "a") })
+	if have := b.holds(late); err != nil || !strings.HasPrefix(have, "CPUs 4-5,") {
+		t.Errorf("after the switch: %s, %v", have, err)
+	}
 	b.awaitHolds(db, "CPUs 2-3, quotas 0 and 0")
 	for _, c := range b.APINode().Status.Conditions {
 		if c.Reason == report.ReasonStopped {

@@ -111,7 +111,7 @@ func (g *Guard) CreateContainer(_ context.Context, pod *api.PodSandbox, c *api.C
 		return nil, nil, nil
 	}
 	static := pod.GetAnnotations()["kubernetes.io/config.source"] != "api"
-	if !static && !slices.Contains(state.Critical, sandbox.Namespace) && state.isDue(sandbox, workload.FromNRI(c, workload.Created)) && g.holds(state.Timeout) {
+	if !static && !slices.Contains(state.Critical, sandbox.Namespace) && state.IsDue(sandbox, workload.FromNRI(c, workload.Created)) && g.holds(state.Timeout) {
 		return nil, nil, fmt.Errorf("stowage: it waits for the agent, which grants its CPUs and is not running; if none comes within %s, it starts without them", state.Timeout)
 	}
 	// Two plugins may not set the same field, and an agent that has just connected sets it for a pinned pod.

@@ -18,7 +18,7 @@ import (
 func TestWhomTheGuardHolds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := &Guard{Root: t.TempDir(), StateDir: t.TempDir(), RunDir: t.TempDir()}
-		state, _ := json.Marshal(State{Version: Version, GrantsCPUs: true, Critical: []string{"kube-system"}, Timeout: time.Minute})
+		state, _ := json.Marshal(State{Version: Version, Grants: Grants{CPUs: true}, Critical: []string{"kube-system"}, Timeout: time.Minute})
 		file := filepath.Join(g.StateDir, StateFile)
 		if err := errors.Join(os.Mkdir(filepath.Dir(file), 0o755), os.WriteFile(file, state, 0o600)); err != nil {
 			t.Fatal(err)

@@ -34,13 +34,22 @@ type State struct {
 	// Reserved is empty unless pods are kept off those CPUs.
 	Reserved   cpuset.Set `json:"reserved"`
 	CgroupRoot string     `json:"cgroupRoot,omitempty"`
-	// These say which containers are due a grant.
-	GrantsCPUs     bool `json:"grantsCPUs"`
-	AllowBurstable bool `json:"allowBurstable"`
-	PinsMemory     bool `json:"pinsMemory"`
+	Grants
 	// Critical are the namespaces of critical pods, which are never held. A runtime does not show a pod's priority.
 	Critical []string      `json:"critical"`
 	Timeout  time.Duration `json:"timeoutNanoseconds"`
+}
+
+// Grants says which containers are due a grant.
+type Grants struct {
+	CPUs           bool `json:"grantsCPUs"`
+	AllowBurstable bool `json:"allowBurstable"`
+	Memory         bool `json:"pinsMemory"`
+}
+
+// GrantsOf returns what a policy grants.
+func GrantsOf(policy placement.Policy) Grants {
+	return Grants{CPUs: policy.Static, AllowBurstable: policy.AllowBurstable, Memory: policy.Memory.Static}
 }
 
 func load(path string) (state State, ok bool) {
@@ -48,13 +57,13 @@ func load(path string) (state State, ok bool) {
 	return state, err == nil && json.Unmarshal(data, &state) == nil && state.Version == Version
 }
 
-// isDue reports whether the agent would give a new container CPUs or memory nodes.
-func (s State) isDue(sandbox workload.Sandbox, c workload.Container) bool {
+// IsDue reports whether the agent would give a new container CPUs or memory nodes.
+func (g Grants) IsDue(sandbox workload.Sandbox, c workload.Container) bool {
 	demand := placement.Container{Name: c.Name}
-	if s.GrantsCPUs && (sandbox.QoS == workload.Guaranteed || s.AllowBurstable && c.Resources.AsksByName(sandbox.Annotations, c.Name)) {
+	if g.CPUs && (sandbox.QoS == workload.Guaranteed || g.AllowBurstable && c.Resources.AsksByName(sandbox.Annotations, c.Name)) {
 		demand.CPUs = c.Resources.WholeCPUs()
 	}
-	if s.PinsMemory && sandbox.QoS == workload.Guaranteed {
+	if g.Memory && sandbox.QoS == workload.Guaranteed {
 		demand.Memory = []placement.Memory{{Bytes: c.Resources.MemoryLimit}}
 	}
 	demand = workload.Annotate(demand, sandbox.Annotations)

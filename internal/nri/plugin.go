@@ -34,8 +34,10 @@ const (
 
 // Plugin keeps a Handler connected to the runtime.
 type Plugin struct {
-	Socket  string
-	Handler Handler
+	// Name and Index are empty for the agent's own.
+	Name, Index string
+	Socket      string
+	Handler     Handler
 	// Root holds the host's sys and proc.
 	Root fs.FS
 	Log  *slog.Logger
@@ -87,7 +89,7 @@ func (p *Plugin) serve(ctx context.Context, events api.EventMask) error {
 	closed := make(chan struct{})
 	h := &hooks{Plugin: p, events: events, synchronized: make(chan struct{})}
 	connection, err := stub.New(h,
-		stub.WithPluginName(name), stub.WithPluginIdx(index), stub.WithConnection(conn),
+		stub.WithPluginName(cmp.Or(p.Name, name)), stub.WithPluginIdx(cmp.Or(p.Index, index)), stub.WithConnection(conn),
 		stub.WithLogger(logger{p.Log}), stub.WithOnClose(sync.OnceFunc(func() { close(closed) })))
 	if err != nil {
 		return fmt.Errorf("make NRI plugin: %w", err)

@@ -49,9 +49,7 @@ func (g *guardInstaller) reconcile(ctx context.Context, s *settings.Snapshot, vi
 		return []report.Condition{report.NewCondition(report.GuardCondition, holds, reason, message)}
 	}
 	policy := view.Rules.Policy
-	state := guard.State{
-		Version: guard.Version, GrantsCPUs: policy.Static, AllowBurstable: policy.AllowBurstable, PinsMemory: policy.Memory.Static, Timeout: s.Config.GuardTimeout.Duration,
-	}
+	state := guard.State{Version: guard.Version, Grants: guard.GrantsOf(policy), Timeout: s.Config.GuardTimeout.Duration}
 	if policy.Options.StrictReservation && (!view.CgroupV1 || !view.Rules.KubeletPinsCPUs) {
 		state.Reserved = policy.Reserved.Difference(view.Withheld)
 	}
@@ -59,7 +57,7 @@ func (g *guardInstaller) reconcile(ctx context.Context, s *settings.Snapshot, vi
 		state.CgroupRoot = s.Kubelet.Config.CgroupRoot
 	}
 	switch {
-	case !enforces || state.Timeout == 0 || !state.GrantsCPUs && !state.PinsMemory && state.Reserved.IsEmpty():
+	case !enforces || state.Timeout == 0 || !state.Grants.CPUs && !state.Grants.Memory && state.Reserved.IsEmpty():
 		return say(false, "SwitchedOff", "no guard is needed, or guardTimeout is 0"), g.remove()
 	case !g.InPod:
 		return say(false, "NotInPod", "the agent installs a guard only from its pod"), nil
