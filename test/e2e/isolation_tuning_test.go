@@ -80,3 +80,39 @@ func TestIsolationNoiseNamesIntruders(t *testing.T) {
 	n.waitCountRise("stowage_grant_involuntary_switches_total", 1)
 	t.Log(n.stowage("noise default/db"))
 }
+
+func TestIsolationBesideIrqbalance(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	before := n.sh("cd /proc/irq; for f in */smp_affinity_list; do echo \"echo $(cat $f) > /proc/irq/$f\"; done")
+	n.sh("systemd-run --quiet --collect --unit=irqbalance -p RuntimeDirectory=irqbalance -E IRQBALANCE_BANNED_CPULIST=15 /usr/sbin/irqbalance --debug --interval=1")
+	n.cleanup(func(ctx context.Context) error {
+		_, err := n.Run(ctx, "systemctl stop irqbalance; ("+before+") 2>/dev/null || true")
+		return err
+	})
+	// It logs its bans whenever it takes them up.
+	spares := func(cpus cpuset.Set) {
+		t.Helper()
+		var mask uint64
+		for cpu := range cpus.All() {
+			mask |= 1 << cpu
+		}
+		n.eventually("irqbalance sparing CPUs "+cpus.String(), func() error {
+			last, err := n.Run(n.ctx, "journalctl -o cat _SYSTEMD_INVOCATION_ID=$(systemctl show --value -p InvocationID irqbalance) | grep '^Banned CPUs' | tail -1")
+			return errors.Join(err, unless(strings.TrimSpace(last) == fmt.Sprintf("Banned CPUs: %08x", mask), "it says %q", last))
+		})
+	}
+	own := cpuset.Of(15)
+	spares(own)
+
+	n.install(strict + allowTuning)
+	db := lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi")))
+	db.Annotations = map[string]string{"irq-load-balancing.crio.io": "disable"}
+	n.start(db)
+	grant := n.process("db", "c").CPUs
+	spares(own.Union(grant))
+	n.sh("systemctl restart irqbalance")
+	spares(own.Union(grant))
+	n.must(n.Delete(n.ctx, db))
+	spares(own)
+}

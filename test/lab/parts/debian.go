@@ -12,13 +12,14 @@ const (
 	suite         = "bookworm"
 	guestPackages = "apt,systemd,systemd-sysv,dbus,kmod,iproute2,procps,busybox-static,containernetworking-plugins"
 
-	// unpackScript runs inside the new root. Installing these two packages would
-	// build an initramfs that the guest does not need, and enable an etcd service.
+	// unpackScript runs inside the new root. Installing these packages would
+	// build an initramfs that the guest does not need, and enable services.
 	unpackScript = `set -e; mkdir /unpack; cd /unpack
 kernel=$(apt-cache depends linux-image-6.12-cloud-amd64 | sed -n "s/.*Depends: //p")
-apt-get download $kernel etcd-server
+apt-get download $kernel etcd-server irqbalance libglib2.0-0 libnuma1
 for deb in *.deb; do dpkg-deb -x $deb .; done
 mv lib/modules /usr/lib/; mv boot/vmlinuz-* /boot/vmlinuz; mv usr/bin/etcd /boot/etcd
+mv usr/sbin/irqbalance /usr/sbin/; mv usr/lib/*/libglib-* usr/lib/*/libnuma.* /usr/lib/
 depmod $(ls /usr/lib/modules); rm -r /unpack`
 
 	// Debian's 6.12 has neither the cpuset nor the memory controller of cgroup v1; the suite's own 6.1 has both.
