@@ -52,7 +52,8 @@ func (m *Manager) podLayout(p *pod, pool cpuset.Set) cgroup.Pod {
 	}
 	for name, c := range p.containers {
 		g := held.Grant(name)
-		leaf := cgroup.Leaf{ID: c.ID, CPUs: g.CPUs, FileOnly: m.skipRuntimeUpdate(c)}
+		// runc fails a start if systemd replaces the scope's device filter while runc does so too.
+		leaf := cgroup.Leaf{ID: c.ID, CPUs: g.CPUs, FileOnly: m.skipRuntimeUpdate(c) || c.State == workload.Created}
 		result.Fenced = result.Fenced || c.live() && !c.Resources.CPUs.IsEmpty() && !c.Resources.CPUs.Equal(g.CPUs)
 		switch {
 		case !c.live() || g.CPUs.IsEmpty() && c.leftToPlugin(result.Exclusive, pool) || p.resize != nil && p.resize.container == name:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
@@ -59,6 +60,10 @@ func (n *Node) Start(p *Pod, name string, env ...string) error {
 	if err := n.limit(p, r.ID, r.Resources); err != nil {
 		n.Exit(p, name, false)
 		return err
+	}
+	scope := filepath.Base(n.ScopeDir(p, r.ID))
+	if n.Pause(); n.Systemd.wasSet(scope) {
+		n.t.Errorf("%s was changed through systemd while runc set up its device filter, which can fail the start", scope)
 	}
 	r.State = workload.Running
 	n.applied(p, r)

@@ -23,6 +23,8 @@ type Systemd struct {
 	// NotUnits counts the calls for a folder that is no unit.
 	NotUnits atomic.Int32
 
+	// asked holds the units that a client has called Set for.
+	asked  sync.Map
 	kernel *Kernel
 	mu     sync.Mutex
 	units  map[string]map[systemd.Name]systemd.Property
@@ -42,6 +44,7 @@ func (s *Systemd) Set(ctx context.Context, unit string, properties ...systemd.Pr
 		s.NotUnits.Add(1)
 		return errors.New("Unit name " + unit + " is not valid.")
 	}
+	s.asked.Store(unit, true)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -61,6 +64,11 @@ func (s *Systemd) Set(ctx context.Context, unit string, properties ...systemd.Pr
 // Get is a client's call.
 func (s *Systemd) Get(_ context.Context, unit string, name systemd.Name) (systemd.Property, error) {
 	return s.Recorded(unit, name), s.failure()
+}
+
+func (s *Systemd) wasSet(unit string) bool {
+	_, found := s.asked.Load(unit)
+	return found
 }
 
 func (s *Systemd) failure() error {
@@ -112,6 +120,7 @@ func (s *Systemd) forget(unit string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.units, unit)
+	s.asked.Delete(unit)
 }
 
 func (s *Systemd) realize(unit string) {

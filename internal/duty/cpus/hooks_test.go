@@ -2,6 +2,7 @@ package cpus
 
 import (
 	"errors"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -216,4 +217,23 @@ func TestOnlyTheStartWaitsForSystemd(t *testing.T) {
 		n.expect(web, "a", "4-15")
 		time.Sleep(time.Minute)
 	})
+}
+
+// The fake runtime fails the test if systemd is called for a scope that runc is still setting up.
+func TestSystemdLearnsOfAContainerOnlyOnceItHasStarted(t *testing.T) {
+	for _, hooked := range []bool{true, false} {
+		n := partitioned(t)
+		n.Hooked, n.Pause = hooked, func() {
+			n.must(n.Pinner.ListRuntime(t.Context()))
+			n.Grants.Reconcile()
+			n.must(n.Enforce(t.Context()))
+		}
+		p := n.pod("p", guaranteed, 2000, 500)
+		n.settle()
+		for name, want := range map[string]string{"a": "2-3", "b": "4-15"} {
+			if got := n.Systemd.AllowedCPUs(filepath.Base(n.ScopeDir(p, p.Latest(name).ID))); got.String() != want {
+				t.Errorf("with hooks %t, systemd has CPUs %q for %s, want %s", hooked, got, name, want)
+			}
+		}
+	}
 }
