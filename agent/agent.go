@@ -17,6 +17,8 @@ import (
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/duty"
 	"stowage.dev/stowage/internal/duty/status"
+	"stowage.dev/stowage/internal/guard"
+	"stowage.dev/stowage/internal/handover"
 	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/podaccess"
 )
@@ -51,7 +53,7 @@ type Options struct {
 	Placeholder bool
 	// Profiling serves /debug/pprof/ on the root-only socket in RunDir, never at Listen.
 	Profiling bool
-	// OnHandover, unless nil, is called with true whenever Run goes on after its context for a successor's sake, and then with false.
+	// OnHandover, unless nil, is called with true when Run goes on after its context for a successor's sake, and then with false.
 	OnHandover func(waiting bool)
 	// Version is reported in status and metrics.
 	Version string
@@ -124,7 +126,13 @@ func (a *agent) run(ctx context.Context) (err error) {
 	defer stop()
 	started := context.AfterFunc(ctx, stop)
 	watchAPI := sync.OnceFunc(func() { a.watchAPI(serving) })
-	if a.lock, err = lockHost(ctx, a.opts.RunDir, func() { watchAPI(); a.settings.Prepare() }, a.log); a.lock == nil {
+	finishBridge := func() {}
+	a.lock, err = lockHost(ctx, a.opts.RunDir, func() {
+		watchAPI()
+		a.settings.Prepare()
+		finishBridge = handover.Successor{NRISocket: a.opts.NRISocket, RunDir: a.opts.RunDir, Root: a.root, Log: a.log}.Bridge(ctx)
+	}, a.log)
+	if a.running.Go(finishBridge); a.lock == nil {
 		return err
 	}
 	if err := signLock(a.lock, a.opts.identity()); err != nil {
@@ -152,6 +160,26 @@ func (a *agent) run(ctx context.Context) (err error) {
 		a.status.PublishStop(ctx)
 	}
 	return nil
+}
+
+func (a *agent) awaitSuccessor(ctx context.Context) bool {
+	pod := a.pods.Named(a.opts.pod)
+	if pod == nil || pod.DeletionTimestamp == nil || a.settings.Get().Releases() {
+		return false
+	}
+	if tell := a.opts.OnHandover; tell != nil {
+		tell(true)
+		defer tell(false)
+	}
+	self := handover.Predecessor{Pod: pod, RunDir: a.opts.RunDir, Node: a.node.Get, Pods: a.pods.List, PatchStatus: a.api.PatchPodStatus}
+	if rules := a.grants.ViewOf("").Rules; rules.Mode == config.Enforce {
+		self.Grants = guard.GrantsOf(rules.Policy)
+	}
+	err := self.Await(ctx)
+	if err != nil {
+		a.log.Info("No agent is ready to take over", "cause", err)
+	}
+	return err == nil
 }
 
 // watchAPI returns when the mode label and the pods' roles have had a chance to arrive.

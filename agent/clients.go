@@ -41,8 +41,6 @@ type agent struct {
 	running sync.WaitGroup
 	// lock is the host's, once run has it.
 	lock *os.File
-	// afterUnlock is nil unless another agent takes over.
-	afterUnlock func()
 
 	// api reads only this node's pods.
 	api     *kube.Client
@@ -133,9 +131,6 @@ func (a *agent) close() error {
 	err := errors.Join(a.settings.Close(), a.runtime.Close(), a.gate.Close(), a.systemd.Close())
 	if a.lock != nil {
 		err = errors.Join(err, a.lock.Close())
-	}
-	if a.afterUnlock != nil {
-		a.afterUnlock()
 	}
 	return err
 }

@@ -1,7 +1,7 @@
 package agent
 
 import (
-	"path/filepath"
+	"os"
 	"strings"
 	"testing"
 
@@ -10,9 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"stowage.dev/stowage/internal/guard"
-	"stowage.dev/stowage/internal/handover"
-	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/nodetest"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
@@ -21,7 +18,7 @@ import (
 func TestAReplacedAgentGrantsUntilItsSuccessorIsReady(t *testing.T) {
 	t.Parallel()
 	b := newBed(t)
-	b.StartNRI()
+	nri := b.StartNRI()
 	b.EditNode(func(node *corev1.Node) { node.Status.Allocatable[corev1.ResourcePods] = resource.MustParse("9") })
 	podOf := func(name string) *corev1.Pod {
 		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
@@ -36,6 +33,7 @@ func TestAReplacedAgentGrantsUntilItsSuccessorIsReady(t *testing.T) {
 	b.opts.pod = types.NamespacedName{Namespace: "stowage", Name: "old"}
 	old := b.mustStart(reserving)
 	old.await("Ready", "2-7")
+	nri.AwaitPlugin()
 
 	go old.stop()
 	b.eventually(func() error {
@@ -46,13 +44,13 @@ func TestAReplacedAgentGrantsUntilItsSuccessorIsReady(t *testing.T) {
 		t.Errorf("at the first instruction: %s", have)
 	}
 
-	// The successor is ready for the lock, and slow to take hooks.
-	announced, err := handover.Announce(b.opts.RunDir)
-	b.must(err)
-	b.eventually(func() error {
-		return unless(!host.IsHeld(filepath.Join(b.opts.RunDir, guard.AgentPresence)), "the old agent has hooks")
-	})
-	b.must(announced.Close())
+	// The successor gets no hooks of its own until it can list the containers.
+	b.opts.pod.Name = "new"
+	runtime := b.opts.RuntimeSocket
+	b.opts.RuntimeSocket += "-none"
+	slow := b.mustStart(reserving)
+	old.stop()
+	nri.AwaitPlugin()
 	var late *nodetest.Pod
 	b.Do(func(n *nodetest.Node) {
 		shared := n.Bind("shared", workload.Burstable, 100)
@@ -64,9 +62,9 @@ func TestAReplacedAgentGrantsUntilItsSuccessorIsReady(t *testing.T) {
 		}
 	})
 
-	b.opts.pod.Name = "new"
-	b.mustStart(reserving).await("Ready", "2-7")
-	old.stop()
+	b.must(os.Symlink(runtime, b.opts.RuntimeSocket))
+	slow.await("Ready", "2-7")
+	var err error
 	b.Do(func(n *nodetest.Node) { err = n.Start(late, "a") })
 	if have := b.holds(late); err != nil || !strings.HasPrefix(have, "CPUs 4-5,") {
 		t.Errorf("after the switch: %s, %v", have, err)

@@ -6,6 +6,7 @@ package handover
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stowage.dev/stowage/internal/guard"
 	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/notify"
@@ -24,6 +26,8 @@ import (
 const (
 	// presence is in the run folder. A successor holds it while it lacks only the host's lock.
 	presence = "successor.lock"
+	// grantsFile is beside it while a predecessor waits, and says which containers that would grant to.
+	grantsFile = "handover.json"
 	// leaveSelector takes a pod out of its DaemonSet, which then makes the next without waiting for it to end.
 	leaveSelector = `{"metadata":{"labels":{"app.kubernetes.io/instance":null}}}`
 
@@ -41,6 +45,8 @@ func Announce(runDir string) (io.Closer, error) { return host.Hold(filepath.Join
 type Predecessor struct {
 	Pod    *corev1.Pod
 	RunDir string
+	// Grants is empty unless the agent enforces.
+	Grants guard.Grants
 	// Node and Pods return what the API server last said of this node.
 	Node        func() (*corev1.Node, bool)
 	Pods        func() []*corev1.Pod
@@ -60,6 +66,11 @@ func (p Predecessor) Await(ctx context.Context) error {
 	if !soon(ctx, p.hasRoom) {
 		return errors.New("the node has no room for a second agent's pod")
 	}
+	grants, _ := json.Marshal(p.Grants) // it holds only booleans
+	if err := host.ReplaceFile(filepath.Join(p.RunDir, grantsFile), grants); err != nil {
+		return err
+	}
+	defer func() { _ = host.RemoveFile(filepath.Join(p.RunDir, grantsFile)) }() // the next handover replaces one that stays
 	brief, cancel := context.WithTimeout(ctx, arrivalWait)
 	defer cancel()
 	if err := p.PatchStatus(brief, p.Pod.Namespace, p.Pod.Name, []byte(leaveSelector)); err != nil {

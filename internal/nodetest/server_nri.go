@@ -15,9 +15,10 @@ import (
 
 // StartNRI sends the Node's hooks through NRI's own runtime side, with its stock time limit.
 // A plugin that connects is told of no container, and so must list them.
-func (s *Server) StartNRI() {
+func (s *Server) StartNRI() *nritest.Runtime {
 	runtime := nritest.Start(s.t, s.NRISocket, nil, nil)
 	s.Do(func(n *Node) { n.Plugin, n.Hooked = overNRI{node: n, runtime: runtime}, true })
+	return runtime
 }
 
 // overNRI is the nri.Handler at the other end of the socket.

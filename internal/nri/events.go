@@ -27,6 +27,9 @@ func oldEvents() (mask api.EventMask) {
 
 // negotiate serves one connection, with the most events that the runtime accepts.
 func (p *Plugin) negotiate(ctx context.Context) error {
+	if p.Name != "" {
+		return p.serve(ctx, api.MustParseEventMask("CreateContainer"))
+	}
 	for range refusalsBeforeFallback {
 		if err := p.serve(ctx, 0); !errors.Is(err, errRefused) {
 			return err
@@ -37,7 +40,9 @@ func (p *Plugin) negotiate(ctx context.Context) error {
 
 // Configure subscribes to the connection's events.
 func (h *hooks) Configure(context.Context, string, string, string) (api.EventMask, error) {
-	h.configured.Store(true)
+	if h.configured.Store(true); h.Registered != nil {
+		h.Registered()
+	}
 	return h.events, nil
 }
 

@@ -34,7 +34,7 @@ const (
 
 // Plugin keeps a Handler connected to the runtime.
 type Plugin struct {
-	// Name and Index are empty for the agent's own.
+	// Name and Index are empty for the agent's own. Another plugin gets only the creations of containers.
 	Name, Index string
 	Socket      string
 	Handler     Handler
@@ -45,6 +45,8 @@ type Plugin struct {
 	Presence string
 	// Connected is called with nil once hooks arrive, and with the cause each time that they do not.
 	Connected func(error)
+	// Registered, unless nil, is called when the runtime has accepted the plugin, which may be long before hooks arrive.
+	Registered func()
 	// Observe is called after each hook.
 	Observe func(hook string, took time.Duration, panicked bool)
 
@@ -126,7 +128,7 @@ func (p *Plugin) serve(ctx context.Context, events api.EventMask) error {
 		case <-closed:
 			return h.closedBy()
 		case <-synchronized:
-			if events != 0 {
+			if events == oldEvents() {
 				p.Log.Info("The runtime's NRI has no hook for a pod's resize, so only containers' memory limits are checked before a shrink")
 			}
 			if presence, err := host.Hold(p.Presence); err == nil { // without it the guard only holds containers back for longer

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/test/lab"
 )
 
@@ -34,4 +35,19 @@ func TestIsolationThroughAnUpgrade(t *testing.T) {
 	if log := n.sh("cat %s", agentLogs); !strings.Contains(log, "Another agent runs") {
 		t.Errorf("the old agent did not stay until the new one was ready:\n%s", log)
 	}
+}
+
+// The successor cannot list the containers and so never takes hooks, which draws the moment of the switch out to its limit.
+func TestIsolationAtTheSwitchOfAgents(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.install(strict)
+	n.must(n.Upgrade(n.ctx, strict, "host.runtimeSocket=/run/containerd/none.sock"))
+	n.shows(guestNode, conditionPath(report.ReadyCondition, "reason"), "RuntimeUnavailable")
+	db := lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi")))
+	n.create(db)
+	n.waitRefused(db, "is taking over")
+	n.must(n.WaitRunning(n.ctx, db))
+	n.install(strict)
+	n.settle(strictly(map[string]int{"db/c": 2}))
 }
