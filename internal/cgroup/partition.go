@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"stowage.dev/stowage/cpuset"
@@ -154,13 +155,30 @@ func (p *partitions) trimPod(dir string, wanted []Partition) (narrowed, left boo
 		if i := slices.IndexFunc(wanted, func(w Partition) bool { return isLeafOf(name, w.ID) }); i >= 0 {
 			want = wanted[i]
 		}
-		if err := p.trimLeaf(filepath.Join(dir, name), want); err != nil && !Vanished(err) {
+		// Without a list of its own a cgroup claims its cpuset, which a runtime may have put on a sibling's partition.
+		if err := p.trimLeaf(filepath.Join(dir, name), want); errors.Is(err, syscall.EINVAL) && p.dissolve(dir, names, wanted) {
+			return p.trimPod(dir, nil)
+		} else if err != nil && !Vanished(err) {
 			return false, true, err
 		}
 		all = all.Union(want.CPUs)
 	}
 	narrowed, err = p.cut(dir, all)
 	return narrowed, !all.IsEmpty(), err
+}
+
+// dissolve ends the partitions of a pod, which the pass makes again where it can, and reports whether there were any.
+func (p *partitions) dissolve(dir string, names []string, wanted []Partition) (found bool) {
+	for _, want := range wanted {
+		delete(p.whole, want.ID)
+	}
+	for _, name := range names {
+		leaf := p.tree.Group(p.tree.processDir(filepath.Join(dir, name)))
+		if state, err := leaf.Read(partitionType); err == nil && state != member && leaf.write(partitionType, member) == nil {
+			found = true
+		}
+	}
+	return found
 }
 
 func (p *partitions) trimLeaf(scope string, want Partition) error {

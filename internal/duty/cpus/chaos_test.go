@@ -29,7 +29,7 @@ const operationsPerSeed = 100
 // Every fourth seed runs on cgroup v1, every third on CRI-O, and two in five on crun.
 func TestChaos(t *testing.T) {
 	// These reach states that one seed in a thousand does, such as a quota lifted for a grant that the runtime never recorded.
-	seeds := []uint64{1429, 4266, 7723}
+	seeds := []uint64{220, 1429, 4266, 7723}
 	for seed := range uint64(*operations / operationsPerSeed) {
 		seeds = append(seeds, seed)
 	}
@@ -38,15 +38,17 @@ func TestChaos(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
 				c := newChaos(t, seed)
+				defer func() {
+					if t.Failed() {
+						t.Log(strings.Join(c.story, "\n"))
+					}
+				}()
 				for c.done < operationsPerSeed && !t.Failed() {
 					if c.oneIn(6) {
 						c.windDown()
 					} else {
 						c.round()
 					}
-				}
-				if t.Failed() {
-					t.Log(strings.Join(c.story, "\n"))
 				}
 			})
 		})
