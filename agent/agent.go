@@ -130,7 +130,7 @@ func (a *agent) run(ctx context.Context) (err error) {
 	a.lock, err = lockHost(ctx, a.opts.RunDir, func() {
 		watchAPI()
 		a.settings.Prepare()
-		finishBridge = handover.Successor{NRISocket: a.opts.NRISocket, RunDir: a.opts.RunDir, Root: a.root, Log: a.log}.Bridge(ctx)
+		finishBridge = handover.Successor{NRISocket: a.opts.NRISocket, RunDir: a.opts.RunDir, Root: a.root, Stall: a.nriStall, Log: a.log}.Bridge(ctx)
 	}, a.log)
 	if a.running.Go(finishBridge); a.lock == nil {
 		return err

@@ -34,6 +34,13 @@ func (a *agent) startDuties(ctx context.Context) error {
 	return nil
 }
 
+func (a *agent) nriStall() error {
+	if !a.pods.Live() {
+		return nil
+	}
+	return nri.Stall(a.pods.List(), a.opts.pod.Namespace)
+}
+
 // addDuties returns the routes that the duties have on the root-only socket.
 func (a *agent) addDuties() *http.ServeMux {
 	cgroups := &cgroup.Host{Mount: filepath.Join(a.opts.root, host.Cgroups), Files: a.opts.cgroups, Units: cmp.Or[cgroup.Units](a.opts.units, a.systemd), Journal: filepath.Join(a.opts.RunDir, "partitions"), Root: func() string {
@@ -42,7 +49,7 @@ func (a *agent) addDuties() *http.ServeMux {
 		}
 		return ""
 	}}
-	plugin := &nri.Plugin{Socket: a.opts.NRISocket, Root: a.root, Presence: filepath.Join(a.opts.RunDir, guard.AgentPresence), Log: a.log}
+	plugin := &nri.Plugin{Socket: a.opts.NRISocket, Root: a.root, Presence: filepath.Join(a.opts.RunDir, guard.AgentPresence), Stall: a.nriStall, Log: a.log}
 	lister := &workload.Lister{Runtime: a.runtime, Idle: plugin.Idle}
 
 	limitsDuty := limits.New(limits.Deps{

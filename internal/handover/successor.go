@@ -26,7 +26,9 @@ type Successor struct {
 	NRISocket, RunDir string
 	// Root holds the host's sys and proc.
 	Root fs.FS
-	Log  *slog.Logger
+	// Stall is that of nri.Plugin.
+	Stall func() error
+	Log   *slog.Logger
 }
 
 // Bridge covers the moment between the two agents' hooks, if the predecessor is about to let go. Call it before Announce,
@@ -43,7 +45,7 @@ func (s Successor) Bridge(ctx context.Context) (finish func()) {
 	answered, ended := notify.NewTrigger(), make(chan struct{})
 	// It is called after the agent's own plugin, so an agent that has hooks then has seen the container.
 	plugin := &nri.Plugin{
-		Name: "stowage-handover", Index: "91", Socket: s.NRISocket, Handler: b, Root: s.Root, Log: s.Log,
+		Name: "stowage-handover", Index: "91", Socket: s.NRISocket, Handler: b, Root: s.Root, Stall: s.Stall, Log: s.Log,
 		Registered: answered.Fire, Connected: func(error) { answered.Fire() }, Observe: func(string, time.Duration, bool) {},
 	}
 	go func() {

@@ -27,6 +27,11 @@ func oldEvents() (mask api.EventMask) {
 
 // negotiate serves one connection, with the most events that the runtime accepts.
 func (p *Plugin) negotiate(ctx context.Context) error {
+	if p.Stall != nil {
+		if err := p.Stall(); err != nil {
+			return err
+		}
+	}
 	if p.Name != "" {
 		return p.serve(ctx, api.MustParseEventMask("CreateContainer"))
 	}

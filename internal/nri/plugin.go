@@ -45,6 +45,8 @@ type Plugin struct {
 	Presence string
 	// Connected is called with nil once hooks arrive, and with the cause each time that they do not.
 	Connected func(error)
+	// Stall, unless nil, returns why the plugin must not connect now.
+	Stall func() error
 	// Registered, unless nil, is called when the runtime has accepted the plugin, which may be long before hooks arrive.
 	Registered func()
 	// Observe is called after each hook.

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -49,5 +51,29 @@ func TestIsolationAtTheSwitchOfAgents(t *testing.T) {
 	n.waitRefused(db, "is taking over")
 	n.must(n.WaitRunning(n.ctx, db))
 	n.install(strict)
+	n.settle(strictly(map[string]int{"db/c": 2}))
+}
+
+func TestIsolationAnAgentThatStartsDuringALongStopHaltsNothing(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.install(strict)
+	slow := lab.Pod("slow", lab.Container("c", lab.BestEffort(), "trap 'echo stopping' TERM; until [ -e /tmp/end ]; do sleep 1 & wait || true; done"))
+	slow.Spec.TerminationGracePeriodSeconds = new(int64(3600))
+	slow.Spec.Containers[0].Image = lab.PauseImage // the other is stopped by SIGKILL
+	n.start(slow)
+	end := fmt.Sprintf("mkdir -p /proc/%d/root/tmp; touch /proc/%[1]d/root/tmp/end", n.process("slow", "c").PID)
+	n.cleanup(func(ctx context.Context) error { _, err := n.Run(ctx, "("+end+") 2>/dev/null || true"); return err })
+	n.kubectl("delete", "pod", "slow", "--wait=false")
+	n.eventually("the runtime to be stopping it", func() error {
+		log, err := n.Logs(n.ctx, slow, "c")
+		return errors.Join(err, unless(strings.Contains(log, "stopping"), "it has logged %q", log))
+	})
+
+	n.must(n.KillAgent(n.ctx))
+	n.start(lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi"))))
+	n.shows(guestNode, conditionPath(report.ReadyCondition, "reason"), "NoNRI")
+	n.sh("%s", end)
+	n.shows(guestNode, conditionPath(report.ReadyCondition, "reason"), "Ready")
 	n.settle(strictly(map[string]int{"db/c": 2}))
 }

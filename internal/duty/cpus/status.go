@@ -1,6 +1,7 @@
 package cpus
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/duty"
 	"stowage.dev/stowage/internal/grants"
+	"stowage.dev/stowage/internal/nri"
 	"stowage.dev/stowage/internal/report"
 )
 
@@ -98,6 +100,9 @@ func healthOf(o *outcome, view grants.View, link *error) duty.Health {
 	case view.Rules.KubeletPinsMemory && s.Policy.Memory.Static:
 		return duty.Remark("KubeletPinsMemory", "the kubelet runs memoryManagerPolicy: Static, so Stowage pins no memory; set the kubelet's to None")
 	case *link != nil && (s.Policy.Static || s.Policy.Memory.Static):
+		if errors.As(*link, new(nri.StallError)) {
+			return duty.Remark("NoNRI", (*link).Error()+"; meanwhile grants are applied through the CRI")
+		}
 		return duty.Remark("NoNRI", withoutNRI)
 	}
 	return duty.Healthy
