@@ -70,7 +70,7 @@ func (a *agent) addDuties() *http.ServeMux {
 	})
 	isolationDuty := isolation.New(isolation.Deps{
 		Settings: a.settings, Grants: a.grants, Cgroups: cgroups.Writer, Pods: a.pods, Hooked: func() bool { return plugin.Idle() > 0 }, NRISocket: a.opts.NRISocket,
-		InPod: install.InPod(), Root: a.opts.root, StateDir: a.opts.StateDir, RunDir: a.opts.RunDir, Events: a.events, Metrics: a.metrics, Log: a.log,
+		Stall: a.nriStall, InPod: install.InPod(), Root: a.opts.root, StateDir: a.opts.StateDir, RunDir: a.opts.RunDir, Events: a.events, Metrics: a.metrics, Log: a.log,
 	})
 	a.status = status.New(status.Deps{
 		Settings: a.settings, Duties: a.duties, Node: a.node, Pods: a.pods, Custom: a.api.Custom, Events: a.events, Metrics: a.metrics, Log: a.log,

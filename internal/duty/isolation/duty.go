@@ -35,6 +35,8 @@ type Deps struct {
 	// Hooked reports whether the runtime offers NRI, at NRISocket.
 	Hooked    func() bool
 	NRISocket string
+	// Stall returns why a guard must not connect now.
+	Stall func() error
 	// InPod is true if the agent has a root of its own, and so may install the guard into the host's.
 	InPod bool
 	// Root holds the host's sys and proc.

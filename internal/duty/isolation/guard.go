@@ -67,7 +67,7 @@ func (g *guardInstaller) reconcile(ctx context.Context, s *settings.Snapshot, vi
 	if err := g.install(state); err != nil {
 		return say(false, "HostReadOnly", "pods that start before the agent may run on any CPU, since the guard cannot be installed: "+err.Error()), g.remove()
 	}
-	if g.Hooked() && !host.IsHeld(filepath.Join(g.RunDir, guard.Presence)) && time.Since(g.started) > startPause {
+	if g.Hooked() && !host.IsHeld(filepath.Join(g.RunDir, guard.Presence)) && time.Since(g.started) > startPause && g.Stall() == nil {
 		g.started, g.startErr = time.Now(), g.start(ctx)
 	}
 	if g.startErr != nil && !host.IsHeld(filepath.Join(g.RunDir, guard.Presence)) {
