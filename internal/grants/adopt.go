@@ -158,7 +158,8 @@ func (m *Manager) claimOf(p *pod, entry placement.Container, held placement.Gran
 	result := claim{held, idleHolder}
 	if c != nil {
 		current := c.Resources
-		if entry.CPUs > 0 && c.LeafCPUs.Len() == entry.CPUs {
+		// The cgroup of a container that never had a grant may hold an earlier pool of that size.
+		if entry.CPUs > 0 && c.LeafCPUs.Len() == entry.CPUs && (c.Devices.HookedGPU || m.isGrant(current.CPUs)) {
 			current.CPUs = c.LeafCPUs
 		}
 		record := c.inherited.Merge(current)

@@ -22,6 +22,9 @@ func (m *Manager) actualSize(p *pod, known *container, c workload.Container) wor
 	if known != nil && known.ID == c.ID {
 		witnesses = append(witnesses, known.Resources)
 	}
+	if applied.Noted.Shares > 0 {
+		witnesses = append(witnesses, applied.Noted)
+	}
 	if spec := m.spec(p.UID); spec != nil {
 		witnesses = append(witnesses, acceptedSize(spec, c.Name, record))
 	}

@@ -128,6 +128,8 @@ type Applied struct {
 	Weight      uint64
 	Quota       int64
 	MemoryLimit int64
+	// Noted is the size that an agent last knew the container to have, if any.
+	Noted Resources
 }
 
 // Resources are the limits that the runtime stores, or a change to them. Zero means unset.

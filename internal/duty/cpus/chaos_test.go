@@ -29,7 +29,7 @@ const operationsPerSeed = 100
 // Every fourth seed runs on cgroup v1, every third on CRI-O, and two in five on crun.
 func TestChaos(t *testing.T) {
 	// These reach states that one seed in a thousand does, such as a quota lifted for a grant that the runtime never recorded.
-	seeds := []uint64{220, 1429, 4266, 7723}
+	seeds := []uint64{220, 422, 473, 1429, 2999, 3629, 4266, 4745, 7723}
 	for seed := range uint64(*operations / operationsPerSeed) {
 		seeds = append(seeds, seed)
 	}

@@ -37,6 +37,7 @@ func (p *Pinner) Reconcile(ctx context.Context) (notes []string, err error) {
 	view := p.Grants.View()
 	p.publish(view)
 	p.noteKubelets(view)
+	p.noteSizes(view)
 	if err := p.Files.Prune(p.Grants); err != nil {
 		p.Log.Warn("Could not remove the CPU files of ended pods", "err", err)
 	}

@@ -56,7 +56,7 @@ func (p *Pinner) withApplied(pod workload.Pod, c workload.Container) workload.Co
 		}
 	}
 	if limits, err := leaf.Limits(); err == nil && leaf.IsCRIOs() {
-		c.Applied = &workload.Applied{Weight: limits.Weight, Quota: limits.Quota, MemoryLimit: limits.Memory}
+		c.Applied = &workload.Applied{Weight: limits.Weight, Quota: limits.Quota, MemoryLimit: limits.Memory, Noted: p.Files.notedSize(pod, c)}
 	}
 	return c
 }
