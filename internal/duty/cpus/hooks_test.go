@@ -224,7 +224,7 @@ func TestSystemdLearnsOfAContainerOnlyOnceItHasStarted(t *testing.T) {
 	for _, hooked := range []bool{true, false} {
 		n := partitioned(t)
 		n.Hooked, n.Pause = hooked, func() {
-			n.must(n.Pinner.ListRuntime(t.Context()))
+			n.must(n.ListRuntime(t.Context()))
 			n.Grants.Reconcile()
 			n.must(n.Enforce(t.Context()))
 		}

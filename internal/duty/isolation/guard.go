@@ -57,7 +57,7 @@ func (g *guardInstaller) reconcile(ctx context.Context, s *settings.Snapshot, vi
 		state.CgroupRoot = s.Kubelet.Config.CgroupRoot
 	}
 	switch {
-	case !enforces || state.Timeout == 0 || !state.Grants.CPUs && !state.Grants.Memory && state.Reserved.IsEmpty():
+	case !enforces || state.Timeout == 0 || !policy.Static && !policy.Memory.Static && state.Reserved.IsEmpty():
 		return say(false, "SwitchedOff", "no guard is needed, or guardTimeout is 0"), g.remove()
 	case !g.InPod:
 		return say(false, "NotInPod", "the agent installs a guard only from its pod"), nil
