@@ -3,11 +3,11 @@ package cpus
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
@@ -22,10 +22,11 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-// burst is a node whose pods start at once, through NRI's own runtime side with its stock time limit.
+// burst is a node whose pods start at once, under NRI's stock time limit. Only waiting takes time, so a slow host changes nothing.
 type burst struct {
 	*node
-	runtime *nritest.Runtime
+	// turn is held during a hook, since NRI sends one at a time.
+	turn chan struct{}
 	// pokes are the kubelet's own calls to systemd.
 	pokes sync.WaitGroup
 
@@ -42,53 +43,47 @@ func TestBurstOfPinnedPodsBesideASlowSystemd(t *testing.T) {
 		"it falls behind":         100 * time.Millisecond,
 		"it outlasts a hook":      api.DefaultPluginRequestTimeout + time.Second,
 	} {
-		t.Run(name, func(t *testing.T) {
-			b, hurry := newBurst(t, latency)
-			var pods, agent sync.WaitGroup
-			during, over := context.WithCancel(t.Context())
-			agent.Go(func() { // its own passes, as after each change to a pod or a cpuset
-				for notify.Sleep(during, 50*time.Millisecond) {
-					pass, cancel := context.WithTimeout(t.Context(), time.Second)
-					_ = b.Enforce(pass) // the last one below must succeed
-					cancel()
-				}
-			})
-			for i := range 50 {
-				pods.Go(func() { b.run(fmt.Sprint("pinned", i), guaranteed, 2000) })
-				if i%5 == 0 {
-					pods.Go(func() { b.run(fmt.Sprint("burstable", i), workload.Burstable, 100) })
-					pods.Go(func() { b.run(fmt.Sprint("shared", i), guaranteed, 500) })
-				}
-			}
-			pods.Wait()
-			over()
-			hurry()
-			agent.Wait()
-			b.pokes.Wait()
-			for range 2 {
-				b.must(b.Enforce(t.Context()))
-			}
-			b.checkSettled()
-		})
+		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { runBurst(t, latency) }) })
 	}
+}
+
+func runBurst(t *testing.T, latency time.Duration) {
+	b, hurry := newBurst(t, latency)
+	var pods, agent sync.WaitGroup
+	during, over := context.WithCancel(t.Context())
+	agent.Go(func() { // its own passes, as after each change to a pod or a cpuset
+		for notify.Sleep(during, 50*time.Millisecond) {
+			pass, cancel := context.WithTimeout(t.Context(), time.Second)
+			_ = b.Enforce(pass) // the last one below must succeed
+			cancel()
+		}
+	})
+	for i := range 50 {
+		pods.Go(func() { b.run(fmt.Sprint("pinned", i), guaranteed, 2000) })
+		if i%5 == 0 {
+			pods.Go(func() { b.run(fmt.Sprint("burstable", i), workload.Burstable, 100) })
+			pods.Go(func() { b.run(fmt.Sprint("shared", i), guaranteed, 500) })
+		}
+	}
+	pods.Wait()
+	over()
+	hurry()
+	agent.Wait()
+	b.pokes.Wait()
+	for range 2 {
+		b.must(b.Enforce(t.Context()))
+	}
+	b.checkSettled()
 }
 
 // newBurst starts a few shared pods, and then makes systemd take latency for each call, one after another, until hurry.
 func newBurst(t *testing.T, latency time.Duration) (b *burst, hurry func()) {
-	b = &burst{running: map[string]cpuset.Set{}, node: newNode(t, func(r *grants.Rules) {
+	b = &burst{turn: make(chan struct{}, 1), running: map[string]cpuset.Set{}, node: newNode(t, func(r *grants.Rules) {
 		r.Machine = numatest.Spec{Sockets: 2, NodesPerSocket: 1, CachesPerNode: 1, CoresPerCache: 32, Threads: 2, Adjacent: true}.Machine()
 		r.Possible = r.Machine.Online
 	})}
 	b.Kernel.OnWrite(b.check)
 	b.Writer = cgroup.NewWriter(b.tree, b.Systemd)
-	socket := filepath.Join(t.TempDir(), "s")
-	b.runtime = nritest.Start(t, socket, nil, nil)
-	plugin := nri.Plugin{
-		Socket: socket, Handler: b.Pinner, Root: b.Node.Root, Log: slog.New(slog.DiscardHandler),
-		Connected: func(error) {}, Observe: func(string, time.Duration, bool) {},
-	}
-	go plugin.Run(t.Context())
-	b.runtime.AwaitPlugin()
 	for i := range 3 {
 		b.run(fmt.Sprint("burstableold", i), workload.Burstable, 100)
 		b.run(fmt.Sprint("sharedold", i), guaranteed, 500)
@@ -115,36 +110,42 @@ func (b *burst) run(name string, qos workload.QoS, milli uint64) {
 	pod := nritest.Pod(name, strings.TrimPrefix(slice, b.Kernel.Mount))
 	c := nritest.Container(pod, "a", milli)
 	pause, scope := filepath.Join(slice, "cri-containerd-"+pod.GetId()+".scope"), filepath.Join(slice, "cri-containerd-"+c.GetId()+".scope")
-	fails := func(err error) bool {
-		if err != nil {
-			b.t.Errorf("%s: %v", name, err)
-		}
-		return err != nil
-	}
+	sandbox, _ := workload.SandboxFromNRI(pod)
 
 	b.Kernel.Mkdir(slice)
 	b.Kernel.Mkdir(pause)
-	if fails(b.runtime.RunPodSandbox(ctx, &api.RunPodSandboxRequest{Pod: pod})) {
-		return
-	}
+	b.hook(func(ctx context.Context) { b.SandboxStarted(ctx, sandbox) })
 	b.begin(pause, cpuset.Set{})
 	// The kubelet sets the weight of the classes at each new pod.
 	b.pokes.Go(func() { _ = b.Systemd.Set(ctx, "kubepods-burstable.slice") })
-	created, err := b.runtime.CreateContainer(ctx, &api.CreateContainerRequest{Pod: pod, Container: c})
-	if fails(err) {
+	var created nri.Adjustment
+	var err error
+	b.hook(func(ctx context.Context) {
+		created, err = b.Create(ctx, sandbox, workload.FromNRI(c, workload.Created), nil)
+	})
+	grant := created.CPUs
+	if pinned := qos == guaranteed && milli == 2000; err != nil || pinned != (grant.Len() == 2) {
+		b.t.Errorf("%s is granted %q: %v", name, grant, err)
 		return
-	}
-	grant := list(created.GetAdjust().GetLinux().GetResources().GetCpu().GetCpus())
-	if pinned := qos == guaranteed && milli == 2000; pinned != (grant.Len() == 2) {
-		b.t.Errorf("%s is granted %q", name, grant)
 	}
 	b.Kernel.Mkdir(scope)
 	if !grant.IsEmpty() {
 		c.Linux.Resources.Cpu.Cpus = grant.String()
 		b.Kernel.Set(scope, grant)
 	}
-	if !fails(b.runtime.StartContainer(ctx, &api.StartContainerRequest{Pod: pod, Container: c})) {
-		b.begin(scope, grant)
+	b.hook(func(ctx context.Context) { b.Applied(ctx, sandbox, workload.FromNRI(c, workload.Running)) })
+	b.begin(scope, grant)
+}
+
+// hook gives a call the half of the limit that the plugin does, and requires that it ends within the whole.
+func (b *burst) hook(call func(context.Context)) {
+	b.turn <- struct{}{}
+	defer func() { <-b.turn }()
+	ctx, cancel := context.WithTimeout(b.t.Context(), api.DefaultPluginRequestTimeout/2)
+	defer cancel()
+	began := time.Now()
+	if call(ctx); time.Since(began) >= api.DefaultPluginRequestTimeout {
+		b.t.Errorf("a hook took %s", time.Since(began))
 	}
 }
 
