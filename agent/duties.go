@@ -38,7 +38,7 @@ func (a *agent) nriStall() error {
 	if !a.pods.Live() {
 		return nil
 	}
-	return nri.Stall(a.pods.List(), a.opts.pod.Namespace)
+	return nri.Stall(a.pods.List(), a.pods.Named(a.opts.pod))
 }
 
 // addDuties returns the routes that the duties have on the root-only socket.

@@ -20,12 +20,16 @@ func (e StallError) Error() string {
 }
 
 // Stall returns a StallError if a new plugin could halt the node for long. containerd has it wait for every container that
-// is being stopped, and has all later calls wait for the plugin. The pods of the agent's own namespace end at once.
-func Stall(pods []*corev1.Pod, ownNamespace string) error {
+// is being stopped, and has all later calls wait for the plugin. Other agents, which have the account of the
+// agent's own pod, make way at once. own is nil outside a pod.
+func Stall(pods []*corev1.Pod, own *corev1.Pod) error {
 	runs := func(c corev1.ContainerStatus) bool { return c.State.Running != nil }
 	for _, pod := range pods {
+		if own != nil && pod.Namespace == own.Namespace && pod.Spec.ServiceAccountName == own.Spec.ServiceAccountName {
+			continue
+		}
 		// The time of a deletion is the end of its grace period.
-		if pod.DeletionTimestamp != nil && time.Until(pod.DeletionTimestamp.Time) > longestStall && pod.Namespace != ownNamespace &&
+		if pod.DeletionTimestamp != nil && time.Until(pod.DeletionTimestamp.Time) > longestStall &&
 			slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), runs) {
 			return StallError{pod.DeletionTimestamp.Time}
 		}
