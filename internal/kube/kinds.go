@@ -61,6 +61,14 @@ func (c *Client) Evict(ctx context.Context, eviction *policyv1.Eviction) error {
 	return c.Pods(eviction.Namespace).Request("POST").Name(eviction.Name).SubResource("eviction").Body(eviction).Do(ctx).Error()
 }
 
+// EvictionOf returns an Eviction that the chart allows the agent, and that spares a later pod of the same name.
+func EvictionOf(pod *corev1.Pod) *policyv1.Eviction {
+	return &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: map[string]string{EvictionLabel: "true"}},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
+	}
+}
+
 // EvictionLabel marks the agent's Evictions. By it the chart's admission policy
 // picks those whose pod it must look up, and it refuses the agent any other.
 const EvictionLabel = "stowage.dev/eviction"

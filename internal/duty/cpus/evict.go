@@ -100,10 +100,9 @@ func (e *Evictor) evict(ctx context.Context, pod *corev1.Pod) (bool, error) {
 		e.Pinner.holdFor(uid, 0)
 		return false, err
 	}
-	err := e.Evict(ctx, &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: map[string]string{kube.EvictionLabel: "true"}},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}},
-	})
+	eviction := kube.EvictionOf(pod)
+	eviction.DeleteOptions.Preconditions.ResourceVersion = &pod.ResourceVersion
+	err := e.Evict(ctx, eviction)
 	// After any other error the API server may yet delete the pod.
 	if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.Status().Code < http.StatusInternalServerError {
 		e.Pinner.holdFor(uid, 0)

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -51,10 +50,9 @@ func (r *resizer) resize(ctx context.Context, pod *corev1.Pod, milli int64) (int
 // replace removes pod at once, so that a starting kubelet never lists it. Its DaemonSet makes a small one, which is then the youngest pod.
 func (r *resizer) replace(ctx context.Context, pod *corev1.Pod) error {
 	return r.write(ctx, string(pod.UID), func(ctx context.Context) error {
-		err := r.api.Evict(ctx, &policyv1.Eviction{
-			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: map[string]string{kube.EvictionLabel: "true"}},
-			DeleteOptions: &metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID}},
-		})
+		eviction := kube.EvictionOf(pod)
+		eviction.DeleteOptions.GracePeriodSeconds = new(int64(0))
+		err := r.api.Evict(ctx, eviction)
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
