@@ -127,10 +127,13 @@ func (a *agent) run(ctx context.Context) (err error) {
 	started := context.AfterFunc(ctx, stop)
 	watchAPI := sync.OnceFunc(func() { a.watchAPI(serving) })
 	finishBridge := func() {}
-	a.lock, err = lockHost(ctx, a.opts.RunDir, func() {
-		watchAPI()
-		a.settings.Prepare()
+	warmUp := sync.OnceFunc(func() { watchAPI(); a.settings.Prepare() })
+	a.lock, err = lockHost(ctx, a.opts.RunDir, func() bool {
+		if warmUp(); a.nriStall() != nil { // the other agent has hooks, and this one would get none
+			return false
+		}
 		finishBridge = handover.Successor{NRISocket: a.opts.NRISocket, RunDir: a.opts.RunDir, Root: a.root, Stall: a.nriStall, Log: a.log}.Bridge(ctx)
+		return true
 	}, a.log)
 	if a.running.Go(finishBridge); a.lock == nil {
 		return err

@@ -15,13 +15,14 @@ import (
 )
 
 // lockHost waits until no other agent runs on the host. Closing the file, or dying, lets the next one in.
-// Where one does run, as during an upgrade, it calls prepare and then tells that one. It returns nil, nil if ctx ends first.
-func lockHost(ctx context.Context, dir string, prepare func(), log *slog.Logger) (*os.File, error) {
+// Where one does run, as during an upgrade, it calls prepare until that returns true, and then tells that one.
+// It returns nil, nil if ctx ends first.
+func lockHost(ctx context.Context, dir string, prepare func() (ready bool), log *slog.Logger) (*os.File, error) {
 	file, err := openLock(dir)
 	if err != nil {
 		return nil, err
 	}
-	for first := true; ; first = false {
+	for first, ready := true, false; ; first = false {
 		locked, err := tryLock(file)
 		if locked {
 			return file, nil
@@ -29,12 +30,14 @@ func lockHost(ctx context.Context, dir string, prepare func(), log *slog.Logger)
 		if err != nil {
 			return nil, errors.Join(err, file.Close())
 		}
-		if first {
-			prepare()
-			log.Info("Another agent runs on this node; waiting for it to stop", "lock", file.Name())
+		if !ready && prepare() {
+			ready = true
 			if presence, err := handover.Announce(dir); err == nil { // without it the other one only stays for longer
 				defer func() { _ = presence.Close() }()
 			}
+		}
+		if first {
+			log.Info("Another agent runs on this node; waiting for it to stop", "lock", file.Name(), "ready", ready)
 		}
 		if !notify.Sleep(ctx, 20*time.Millisecond) {
 			return nil, file.Close()

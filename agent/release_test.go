@@ -59,7 +59,7 @@ func TestReleaseNeedsNoAgentOrAPIServerAndHoldsForOnePod(t *testing.T) {
 func TestReleaseSaysWhatHoldsItUp(t *testing.T) {
 	t.Parallel()
 	b := newBed(t)
-	lock, err := lockHost(t.Context(), b.opts.RunDir, func() {}, b.opts.Logger)
+	lock, err := lockHost(t.Context(), b.opts.RunDir, always, b.opts.Logger)
 	b.must(err)
 	if _, err := b.release(releasePoll); err == nil || !strings.Contains(err.Error(), "does not answer; kill it") {
 		t.Errorf("beside a hung agent: %v", err)

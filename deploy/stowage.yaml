@@ -109,6 +109,11 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get]
+  # To learn whether an autoscaler could remove an empty node but for its placeholder.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
     resourceNames: [stowage-all-pods]
@@ -317,7 +322,7 @@ spec:
             - name: metrics
               containerPort: 9847
               # This binds nothing. Pods of two versions have two addresses, so that the scheduler lets them overlap.
-              hostIP: 127.80.157.246
+              hostIP: 127.62.166.94
           readinessProbe:
             httpGet:
               path: /readyz
@@ -328,6 +333,8 @@ spec:
             httpGet:
               path: /healthz
               port: metrics
+            # A successor opens its port only once the old agent has stopped, which may take its whole grace period.
+            initialDelaySeconds: 20
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 6

@@ -87,7 +87,7 @@ func (p Predecessor) Await(ctx context.Context) error {
 			return errors.New("no other agent's pod is bound to the node")
 		}
 		if !notify.Sleep(ctx, poll) {
-			return errors.New("the next agent has not started within the pod's grace period")
+			return errors.New("the next agent has not become ready within the pod's grace period")
 		}
 	}
 	return nil

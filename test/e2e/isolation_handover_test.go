@@ -54,26 +54,51 @@ func TestIsolationAtTheSwitchOfAgents(t *testing.T) {
 	n.settle(strictly(map[string]int{"db/c": 2}))
 }
 
-func TestIsolationAnAgentThatStartsDuringALongStopHaltsNothing(t *testing.T) {
-	onlyInFull(t)
-	n := use(t)
-	n.install(strict)
+// stopSlowly has the runtime stop a pod, until end is called.
+func (n *node) stopSlowly() (end func()) {
 	slow := lab.Pod("slow", lab.Container("c", lab.BestEffort(), "trap 'echo stopping' TERM; until [ -e /tmp/end ]; do sleep 1 & wait || true; done"))
 	slow.Spec.TerminationGracePeriodSeconds = new(int64(3600))
 	slow.Spec.Containers[0].Image = lab.PauseImage // the other is stopped by SIGKILL
 	n.start(slow)
-	end := fmt.Sprintf("mkdir -p /proc/%d/root/tmp; touch /proc/%[1]d/root/tmp/end", n.process("slow", "c").PID)
-	n.cleanup(func(ctx context.Context) error { _, err := n.Run(ctx, "("+end+") 2>/dev/null || true"); return err })
+	script := fmt.Sprintf("mkdir -p /proc/%d/root/tmp; touch /proc/%[1]d/root/tmp/end", n.process("slow", "c").PID)
+	n.cleanup(func(ctx context.Context) error { _, err := n.Run(ctx, "("+script+") 2>/dev/null || true"); return err })
 	n.kubectl("delete", "pod", "slow", "--wait=false")
 	n.eventually("the runtime to be stopping it", func() error {
 		log, err := n.Logs(n.ctx, slow, "c")
 		return errors.Join(err, unless(strings.Contains(log, "stopping"), "it has logged %q", log))
 	})
+	return func() { n.sh("%s", script) }
+}
 
+func TestIsolationThroughAnUpgradeDuringALongStop(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.install(strict)
+	end := n.stopSlowly()
+	n.must(n.Upgrade(n.ctx, strict, "podAnnotations.lab/handover=late"))
+	n.eventually("the successor to wait", func() error {
+		log, err := n.Run(n.ctx, "cat "+agentLogs)
+		return errors.Join(err, unless(strings.Contains(log, "ready=false"), "the agents have logged:\n%s", log))
+	})
+	db := lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi"), tellCPUsAndStay))
+	n.start(db)
+	if first := n.firstCPUs(db, "c"); first.Len() != 2 {
+		t.Errorf("db began on %s", first)
+	}
+	end()
+	n.install(strict, "podAnnotations.lab/handover=late")
+	n.settle(strictly(map[string]int{"db/c": 2}))
+}
+
+func TestIsolationAnAgentThatStartsDuringALongStopHaltsNothing(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.install(strict)
+	end := n.stopSlowly()
 	n.must(n.KillAgent(n.ctx))
 	n.start(lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi"))))
 	n.shows(guestNode, conditionPath(report.ReadyCondition, "reason"), "NoNRI")
-	n.sh("%s", end)
+	end()
 	n.shows(guestNode, conditionPath(report.ReadyCondition, "reason"), "Ready")
 	n.settle(strictly(map[string]int{"db/c": 2}))
 }

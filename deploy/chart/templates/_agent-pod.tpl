@@ -88,6 +88,8 @@ spec:
         httpGet:
           path: /healthz
           port: metrics
+        # A successor opens its port only once the old agent has stopped, which may take its whole grace period.
+        initialDelaySeconds: 20
         periodSeconds: 20
         timeoutSeconds: 10
         failureThreshold: 6

@@ -34,6 +34,13 @@ rules:
     resources: [jobs]
     verbs: [get]
   {{- end }}
+  {{- if include "stowage.placeholderName" . }}
+  # To learn whether an autoscaler could remove an empty node but for its placeholder.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list]
+  {{- end }}
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
     resourceNames: [{{ include "stowage.serviceAccountName" . }}-all-pods]
