@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -159,6 +160,23 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.placeholderHas("10m")
 		n.shows(guestNode, offerPath, "")
 	})
+}
+
+// The agent waits five minutes before it counts a node as unwanted.
+func TestSchedulingLetsAnAutoscalerRemoveAnEmptyNode(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	ctx, cancel := context.WithTimeout(lab.Attended(n.ctx), 15*time.Minute)
+	defer cancel()
+	n.ctx = ctx
+	status := []string{"configmap", "cluster-autoscaler-status", "-n", "kube-system"}
+	n.kubectl(append([]string{"create"}, status...)...)
+	n.deleteLater(status...)
+	n.install(settings(strings.Replace(alignedFile, "0-1", "0-8", 1)), withPlaceholder)
+	n.placeholderHas("8999m")
+	n.placeholderHas("7989m") // with the agent's 10m, just under half
+	n.kubectl(append([]string{"delete"}, status...)...)
+	n.placeholderHas("8999m")
 }
 
 func TestSchedulingBindsOnlyWhereAGrantFits(t *testing.T) {

@@ -61,10 +61,9 @@ type Duty struct {
 	started     time.Time
 	offer       offerWriter
 	resizer     resizer
+	scaleDown   scaleDown
 	// endedKubelet is the last that was seen to end.
 	endedKubelet atomic.Pointer[kubelet.Kubelet]
-	// emptySince is zero while the node has a workload.
-	emptySince time.Time
 	// yield is the most that the placeholder may have for a while.
 	yield struct {
 		milli int64
@@ -77,6 +76,7 @@ func New(deps Deps) *Duty {
 	d := &Duty{Deps: deps, nodeChanged: notify.NewTrigger(), started: time.Now()}
 	d.offer = offerWriter{node: d.Node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
 	d.resizer.api = d.API
+	d.scaleDown = scaleDown{hasAutoscaler: d.API.HasClusterAutoscaler, log: d.Log}
 	d.largest = promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "stowage_largest_grant_cpus", Help: "The most exclusive CPUs that one more container could get.",
 	})

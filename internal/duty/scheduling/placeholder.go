@@ -52,7 +52,7 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 		w.recheck = kubeletPeriod
 		size = d.limitForRestart(excess.milli, s, node, others)
 		size = d.limitForReplacement(size, node, others)
-		size = max(notWhole(d.limitForScaleDown(size, node, others)), idleMilli)
+		size = max(notWhole(d.scaleDown.limit(ctx, size, node, others)), idleMilli)
 	}
 	for _, pod := range placeholders {
 		charge := admission.Charge(pod)

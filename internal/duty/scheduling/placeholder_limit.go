@@ -1,7 +1,6 @@
 package scheduling
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,7 +13,7 @@ import (
 	"stowage.dev/stowage/internal/settings"
 )
 
-// This file has the cases in which the placeholder would cost another pod its place, or keep an empty node alive.
+// This file has the cases in which the placeholder would cost another pod its place.
 
 const (
 	// kubeletPeriod is how soon an edit of the kubelet's files is noticed while CPUs are withheld. While the
@@ -23,8 +22,6 @@ const (
 	restartPeriod = 250 * time.Millisecond
 	// replacementTime is how long room is left for the successor of a DaemonSet's pod.
 	replacementTime = 30 * time.Second
-	// emptyTime is how long a node is without workloads before it counts as unwanted. A new one gets its first pods sooner.
-	emptyTime = 5 * time.Minute
 )
 
 // watchKubelet starts a pass at the moment that a kubelet ends.
@@ -80,22 +77,6 @@ func (d *Duty) limitForReplacement(size int64, node *corev1.Node, others []*core
 	}
 	if time.Now().Before(d.yield.until) {
 		return min(size, d.yield.milli)
-	}
-	return size
-}
-
-// limitForScaleDown keeps an empty node's requests below half of its allocatable, where only the placeholder would raise them to that.
-// By default Cluster Autoscaler counts DaemonSets' pods as use, and removes no node that is half used.
-func (d *Duty) limitForScaleDown(size int64, node *corev1.Node, others []*corev1.Pod) int64 {
-	if slices.ContainsFunc(others, func(pod *corev1.Pod) bool {
-		return !ofDaemonSet(pod) && pod.Annotations[corev1.MirrorPodAnnotationKey] == ""
-	}) {
-		d.emptySince = time.Time{}
-		return size
-	}
-	d.emptySince = cmp.Or(d.emptySince, time.Now())
-	if most := unrequested((node.Status.Allocatable.Cpu().MilliValue()-1)/2, others); most >= idleMilli && time.Since(d.emptySince) >= emptyTime {
-		return min(size, most)
 	}
 	return size
 }

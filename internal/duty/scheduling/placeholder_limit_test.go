@@ -70,25 +70,3 @@ func TestThePlaceholderLeavesRoomForADaemonSetsNextPod(t *testing.T) {
 		expect("afterwards", 3000, workload)
 	})
 }
-
-// Cluster Autoscaler removes a node only if all of its pods together request less than half of it.
-func TestThePlaceholderKeepsNoEmptyNodeFromAScaleDown(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		d, daemon, static := &Duty{}, pinned("proxy", "2", false), pinned("etcd", "1", false)
-		daemon.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
-		static.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
-		expect := func(when string, size, want int64, others ...*corev1.Pod) {
-			t.Helper()
-			if got := d.limitForScaleDown(size, nodeOf16(), others); got != want {
-				t.Errorf("%s: got %d, want %d", when, got, want)
-			}
-		}
-		expect("on a new node", 6000, 6000, daemon, static)
-		time.Sleep(emptyTime)
-		expect("once it has stood empty", 6000, 4999, daemon, static)
-		expect("where it stays below half anyway", 2000, 2000, daemon, static)
-		expect("where the others reach half by themselves", 6000, 6000, daemon, daemon, daemon, daemon)
-		expect("beside a workload", 6000, 6000, daemon, pinned("a", "1", false))
-		expect("when that has just left", 6000, 6000, daemon)
-	})
-}

@@ -1,0 +1,60 @@
+package scheduling
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// emptyTime is how long a node is without workloads before it counts as unwanted. A new one gets its first pods sooner.
+	emptyTime = 5 * time.Minute
+	// autoscalerPeriod is how long an answer about the autoscaler is kept.
+	autoscalerPeriod = time.Minute
+)
+
+// scaleDown keeps the placeholder from keeping an empty node alive. By default Cluster Autoscaler
+// counts DaemonSets' pods as use, and removes no node that is half used.
+type scaleDown struct {
+	hasAutoscaler func(context.Context) (bool, error)
+	log           *slog.Logger
+	// emptySince is zero while the node has a workload.
+	emptySince time.Time
+	asked      time.Time
+	autoscaled bool
+}
+
+// limit cuts size so that an empty node's requests stay below half of its allocatable, where only the placeholder
+// would raise them to that. Without an autoscaler that would oversell the node for nothing.
+func (s *scaleDown) limit(ctx context.Context, size int64, node *corev1.Node, others []*corev1.Pod) int64 {
+	if slices.ContainsFunc(others, func(pod *corev1.Pod) bool {
+		return !ofDaemonSet(pod) && pod.Annotations[corev1.MirrorPodAnnotationKey] == ""
+	}) {
+		s.emptySince = time.Time{}
+		return size
+	}
+	s.emptySince = cmp.Or(s.emptySince, time.Now())
+	most := unrequested((node.Status.Allocatable.Cpu().MilliValue()-1)/2, others)
+	if idleMilli <= most && most < size && time.Since(s.emptySince) >= emptyTime && s.isAutoscaled(ctx) {
+		return most
+	}
+	return size
+}
+
+func (s *scaleDown) isAutoscaled(ctx context.Context) bool {
+	if time.Since(s.asked) >= autoscalerPeriod {
+		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+		defer cancel()
+		s.asked = time.Now()
+		if found, err := s.hasAutoscaler(ctx); err != nil {
+			s.log.Warn("Could not learn whether Cluster Autoscaler runs; will try again", "err", err)
+		} else {
+			s.autoscaled = found
+		}
+	}
+	return s.autoscaled
+}
