@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -63,12 +64,14 @@ func BenchmarkFootprint(b *testing.B) {
 			b.ReportMetric(100*(n.gate.cpuTime()-gateWas).Seconds()/took, "gate-%core")
 			b.ReportMetric(gate, "gate-anon-MiB")
 			must(b, n.atWork(b.Context()))
+			must(b, withholds(b.Context(), n.client))
 		})
 	}
 }
 
 type node struct {
 	host
+	client      kubernetes.Interface
 	members     []*member
 	agent, gate process
 	listen      string
@@ -81,10 +84,13 @@ func startNode(b *testing.B, scale int) *node {
 	cluster, err := fleet.Start(ctx)
 	must(b, err)
 	b.Cleanup(func() { must(b, cluster.Close()) })
+	n.client = cluster.Client
 	_, err = cluster.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, metav1.CreateOptions{})
 	must(b, err)
 	credentials, err := cluster.AddNode(ctx, lab.NodeName, "v1.37.2")
 	must(b, err)
+	must(b, cluster.PatchStatus(ctx, lab.NodeName, fmt.Sprintf(`{"capacity":{"cpu":%d},"allocatable":{"cpu":%[1]d}}`, 64*scale)))
+	must(b, publishPlaceholder(ctx, cluster.Client))
 	var group errgroup.Group
 	group.SetLimit(8)
 	for i := range 250 * scale {
@@ -111,7 +117,7 @@ func startNode(b *testing.B, scale int) *node {
 	n.listen = free.Addr().String()
 	must(b, free.Close())
 	n.gate = n.start("gate serve --config=/etc/stowage.yaml --upstream=/run/cri")
-	n.agent = n.start("run --config=/etc/stowage.yaml --kubeconfig=/etc/kubeconfig --runtime-socket=/run/cri --nri-socket=/run/nri --node-name=" + lab.NodeName + " --listen=" + n.listen)
+	n.agent = n.start("run --placeholder --config=/etc/stowage.yaml --kubeconfig=/etc/kubeconfig --runtime-socket=/run/cri --nri-socket=/run/nri --node-name=" + lab.NodeName + " --listen=" + n.listen)
 	conn, err := gateapi.Dial(n.path(gateapi.DefaultSocket))
 	must(b, err)
 	b.Cleanup(func() { must(b, conn.Close()) })

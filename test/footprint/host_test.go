@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,8 +18,22 @@ import (
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/numatest"
 	"stowage.dev/stowage/numa"
+	"stowage.dev/stowage/test/lab"
 	"stowage.dev/stowage/test/lab/parts"
 )
+
+// kubeadmsKubelet reserves nothing, so the placeholder has CPUs to withhold.
+const kubeadmsKubelet = `apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}}
+authorization: {mode: Webhook}
+clusterDNS: [10.96.0.10]
+clusterDomain: cluster.local
+healthzBindAddress: 127.0.0.1
+healthzPort: 10248
+rotateCertificates: true
+staticPodPath: /etc/kubernetes/manifests
+`
 
 // host is the root folder of a node. Its programs see nothing of this machine's kernel files.
 type host struct {
@@ -39,11 +54,12 @@ func newHost(b *testing.B, machine *numa.Machine, members []*member) host {
 	b.Cleanup(func() { must(b, os.RemoveAll(root)) })
 	h := host{b, root}
 	must(b, os.Rename(filepath.Join(numatest.Dir(b, numatest.Sysfs(machine)), "sys"), h.path("sys")))
-	h.write("proc/7/cmdline", "kubelet\x00--config=/etc/kubelet.yaml\x00")
+	kubelet := strconv.Itoa(os.Getpid()) // the agent waits for that process to end
+	h.write("proc/"+kubelet+"/cmdline", "kubelet\x00--config=/etc/kubelet.yaml\x00")
 	h.write("proc/1/comm", "init")
 	h.write("run/stowage/.keep", "")
-	h.write("etc/kubelet.yaml", "reservedSystemCPUs: 0-1\nimageServiceEndpoint: unix:///run/stowage/gate.sock\nserializeImagePulls: false\nregistryPullQPS: 0\n")
-	for _, pid := range []string{"1", "7"} {
+	h.write("etc/kubelet.yaml", kubeadmsKubelet+"imageServiceEndpoint: unix:///run/stowage/gate.sock\nserializeImagePulls: false\nregistryPullQPS: 0\n")
+	for _, pid := range []string{"1", kubelet} {
 		must(b, os.Symlink("../..", h.path("proc/"+pid+"/root")))
 	}
 	h.writeCgroups(machine.Online.Difference(cpuset.Range(0, 1)), members)
@@ -113,7 +129,7 @@ func (h host) start(args string) process {
 	log, err := os.CreateTemp(h.root, "log")
 	must(h.b, err)
 	cmd := exec.CommandContext(context.WithoutCancel(h.b.Context()), "/stowage", strings.Fields(args)...)
-	cmd.Stderr, cmd.Dir, cmd.Env = log, "/", []string{}
+	cmd.Stderr, cmd.Dir, cmd.Env = log, "/", []string{"POD_NAMESPACE=" + lab.Namespace}
 	cmd.SysProcAttr = parts.AsRoot(&syscall.SysProcAttr{Chroot: h.root, Pdeathsig: syscall.SIGKILL})
 	must(h.b, cmd.Start())
 	h.b.Cleanup(func() {
