@@ -64,6 +64,8 @@ type Duty struct {
 	scaleDown   scaleDown
 	// endedKubelet is the last that was seen to end.
 	endedKubelet atomic.Pointer[kubelet.Kubelet]
+	// assumed is nil unless the placeholder's size rests on it.
+	assumed atomic.Pointer[nextKubelet]
 	// yield is the most that the placeholder may have for a while.
 	yield struct {
 		milli int64
@@ -92,7 +94,9 @@ func (*Duty) Name() string { return string(config.DutyScheduling) }
 func (*Duty) Report(*report.Status) {}
 
 // Run implements duty.Duty.
-func (d *Duty) Run(ctx context.Context) error { return duty.Together(ctx, d.reconcile, d.watchKubelet) }
+func (d *Duty) Run(ctx context.Context) error {
+	return duty.Together(ctx, d.reconcile, d.watchKubelet, d.watchKubeletFiles)
+}
 
 func (d *Duty) reconcile(ctx context.Context) error {
 	for {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"stowage.dev/stowage/internal/kubelet/admission"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/settings"
 	"stowage.dev/stowage/internal/workload"
 )
@@ -33,6 +34,7 @@ type withholding struct {
 
 // withhold gives each of the node's placeholders its size. There are two during their rollout.
 func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, excess excess, node *corev1.Node, pods []*corev1.Pod) (w withholding) {
+	d.assumed.Store(nil)
 	var placeholders, others []*corev1.Pod
 	for _, pod := range pods {
 		switch {
@@ -49,10 +51,10 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 	}
 	size := int64(idleMilli)
 	if acts && excess.milli > idleMilli && (d.HasPlaceholder || len(placeholders) > 0) {
-		w.recheck = kubeletPeriod
-		size = d.limitForRestart(excess.milli, s, node, others)
-		size = d.limitForReplacement(size, node, others)
+		var yielding time.Duration
+		size, yielding = d.limitForReplacement(d.limitForRestart(excess.milli, s, node, others), node, others)
 		size = max(notWhole(d.scaleDown.limit(ctx, size, node, others)), idleMilli)
+		w.recheck = notify.Sooner(yielding, d.scaleDown.recheck())
 	}
 	for _, pod := range placeholders {
 		charge := admission.Charge(pod)
@@ -68,13 +70,16 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 		}
 		now, refusal := d.resizer.resize(ctx, pod, size)
 		if w.milli, w.refusal = max(w.milli, now), cmp.Or(w.refusal, refusal); now != size {
-			w.recheck = cmp.Or(w.recheck, kubeletPeriod)
+			w.recheck = notify.Sooner(w.recheck, kubeletPeriod)
 		}
 	}
 	if w.refusal != nil && !d.resizer.warned {
 		d.Log.Warn("The placeholder cannot be resized, so the scheduler may hand out CPUs that pods cannot use", "err", w.refusal)
 	}
 	d.resizer.warned, w.awaited = w.refusal != nil, size > idleMilli && w.milli < size && w.refusal == nil
+	if w.awaited { // the taint's time may run out
+		w.recheck = notify.Sooner(w.recheck, kubeletPeriod)
+	}
 	return w
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/internal/kubelet/admission"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/settings"
 )
 
@@ -44,41 +45,64 @@ func (d *Duty) kubeletRestarts(s *settings.Snapshot) bool {
 	return s.Kubelet != nil && d.endedKubelet.Load() == s.Kubelet
 }
 
-// limitForRestart cuts size to what a restarted kubelet would admit beside the others, if it will offer less than now.
-func (d *Duty) limitForRestart(size int64, s *settings.Snapshot, node *corev1.Node, others []*corev1.Pod) int64 {
-	online := int64(s.Machine.Online.Len()) * 1000
-	now := node.Status.Allocatable.Cpu().MilliValue()
-	next := online - node.Status.Capacity.Cpu().MilliValue() + now
-	if s.Kubelet != nil {
-		k := s.Kubelet.Reread()
-		if d.kubeletRestarts(s) {
-			if started, err := kubelet.Live(d.Root); err == nil { // which shows the flags that a script adds
-				k = started
+// nextKubelet is what the kubelet's files say of its next start.
+type nextKubelet struct {
+	static bool
+	// milli is its allocatable CPU.
+	milli int64
+}
+
+// readNextKubelet needs a snapshot with a kubelet.
+func (d *Duty) readNextKubelet(s *settings.Snapshot) nextKubelet {
+	k := s.Kubelet.Reread()
+	if d.kubeletRestarts(s) {
+		if started, err := kubelet.Live(d.Root); err == nil { // which shows the flags that a script adds
+			k = started
+		}
+	}
+	amounts := k.Config.Allocatable(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(int64(s.Machine.Online.Len()) * 1000)})
+	return nextKubelet{k.Config.CPUManagerPolicy == "static", amounts.Cpu().MilliValue()}
+}
+
+// watchKubeletFiles starts a pass when they no longer say what the last one assumed.
+func (d *Duty) watchKubeletFiles(ctx context.Context) error {
+	for notify.Sleep(ctx, kubeletPeriod) {
+		if s, _ := d.Settings(); s.Kubelet != nil {
+			if assumed := d.assumed.Load(); assumed != nil && *assumed != d.readNextKubelet(s) {
+				d.nodeChanged.Fire()
 			}
 		}
-		// A static kubelet resizes no Guaranteed pod, so the placeholder must be small by then.
-		if k.Config.CPUManagerPolicy == "static" {
-			return 0
-		}
-		amounts := k.Config.Allocatable(corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(online)})
-		next = amounts.Cpu().MilliValue()
 	}
-	if next >= now {
+	return nil
+}
+
+// limitForRestart cuts size to what a restarted kubelet would admit beside the others, if it will offer less than now.
+func (d *Duty) limitForRestart(size int64, s *settings.Snapshot, node *corev1.Node, others []*corev1.Pod) int64 {
+	now := node.Status.Allocatable.Cpu().MilliValue()
+	next := nextKubelet{milli: int64(s.Machine.Online.Len())*1000 - node.Status.Capacity.Cpu().MilliValue() + now}
+	if s.Kubelet != nil {
+		next = d.readNextKubelet(s)
+		d.assumed.Store(&next)
+	}
+	switch {
+	case next.static: // it resizes no Guaranteed pod, so the placeholder must be small by then
+		return 0
+	case next.milli >= now:
 		return size
 	}
-	return min(size, unrequested(next, others))
+	return min(size, unrequested(next.milli, others))
 }
 
 // limitForReplacement cuts size to what the others leave while a DaemonSet replaces one of them. On a node that
 // is requested beyond its allocatable the new pod would stay Pending or, if it is critical, preempt workloads.
-func (d *Duty) limitForReplacement(size int64, node *corev1.Node, others []*corev1.Pod) int64 {
+func (d *Duty) limitForReplacement(size int64, node *corev1.Node, others []*corev1.Pod) (limited int64, lasts time.Duration) {
 	if slices.ContainsFunc(others, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil && ofDaemonSet(pod) }) {
 		d.yield.until, d.yield.milli = time.Now().Add(replacementTime), unrequested(node.Status.Allocatable.Cpu().MilliValue(), others)
 	}
-	if time.Now().Before(d.yield.until) {
-		return min(size, d.yield.milli)
+	if left := time.Until(d.yield.until); left > 0 {
+		return min(size, d.yield.milli), left
 	}
-	return size
+	return size, 0
 }
 
 func ofDaemonSet(pod *corev1.Pod) bool {

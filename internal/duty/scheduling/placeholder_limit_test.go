@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"context"
 	"testing"
 	"testing/fstest"
 	"testing/synctest"
@@ -11,6 +12,7 @@ import (
 
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/kubelet"
+	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/settings"
 	"stowage.dev/stowage/numa"
 )
@@ -18,6 +20,34 @@ import (
 func nodeOf16() *corev1.Node {
 	all := corev1.ResourceList{corev1.ResourceCPU: *milliCPUs(16000)}
 	return &corev1.Node{Status: corev1.NodeStatus{Capacity: all, Allocatable: all}}
+}
+
+const command, header, editedFile = "/usr/bin/kubelet\x00--config=/kubelet.yaml\x00", "kind: KubeletConfiguration\n", "proc/1/root/kubelet.yaml"
+
+// hostWith has a kubelet whose file has gained edit since its start.
+func hostWith(t *testing.T, online, edit string) (fstest.MapFS, *settings.Snapshot) {
+	root := fstest.MapFS{"proc/42/cmdline": {Data: []byte(command)}, "kubelet.yaml": {Data: []byte(header)}, editedFile: {Data: []byte(header + edit)}}
+	running, err := kubelet.Live(root)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root, &settings.Snapshot{Host: settings.Host{Kubelet: running, Machine: &numa.Machine{Online: cpuset.MustParse(online)}}}
+}
+
+func TestOnlyAnEditOfTheKubeletsAllocatableStartsAPass(t *testing.T) {
+	for edit, want := range map[string]int{"": 0, "maxPods: 50": 0, "reservedSystemCPUs: 0-1": 1, "cpuManagerPolicy: static": 1} {
+		synctest.Test(t, func(t *testing.T) {
+			root, s := hostWith(t, "0-15", "")
+			d := &Duty{Deps: Deps{Root: root, Settings: func() (*settings.Snapshot, <-chan struct{}) { return s, nil }}, nodeChanged: notify.NewTrigger()}
+			d.limitForRestart(3000, s, nodeOf16(), nil)
+			root[editedFile].Data = []byte(header + edit)
+			ctx, cancel := context.WithTimeout(t.Context(), kubeletPeriod+time.Millisecond)
+			defer cancel()
+			if err := d.watchKubeletFiles(ctx); err != nil || len(d.nodeChanged) != want {
+				t.Errorf("%q started %d passes (%v)", edit, len(d.nodeChanged), err)
+			}
+		})
+	}
 }
 
 func TestThePlaceholderLeavesRoomForARestartedKubelet(t *testing.T) {
@@ -32,19 +62,13 @@ func TestThePlaceholderLeavesRoomForARestartedKubelet(t *testing.T) {
 		"the static policy":    {"0-15", "cpuManagerPolicy: static", "", "1", 0},
 		"a new kubelet's flag": {"0-15", "", "--reserved-cpus=0-1", "13", 1000},
 	} {
-		const command, header = "/usr/bin/kubelet\x00--config=/kubelet.yaml\x00", "kind: KubeletConfiguration\n"
-		root := fstest.MapFS{"proc/42/cmdline": {Data: []byte(command)}, "kubelet.yaml": {Data: []byte(header)}, "proc/1/root/kubelet.yaml": {Data: []byte(header + tt.file)}}
-		running, err := kubelet.Live(root)
-		if err != nil {
-			t.Fatal(err)
-		}
+		root, s := hostWith(t, tt.online, tt.file)
 		d := &Duty{Deps: Deps{Root: root}}
 		if tt.newFlag != "" {
 			delete(root, "proc/42/cmdline")
 			root["proc/43/cmdline"] = &fstest.MapFile{Data: []byte(command + tt.newFlag)}
-			d.endedKubelet.Store(running)
+			d.endedKubelet.Store(s.Kubelet)
 		}
-		s := &settings.Snapshot{Host: settings.Host{Kubelet: running, Machine: &numa.Machine{Online: cpuset.MustParse(tt.online)}}}
 		if got := d.limitForRestart(3000, s, nodeOf16(), []*corev1.Pod{pinned("a", tt.others, false)}); got != tt.want {
 			t.Errorf("%s: got %d, want %d", name, got, tt.want)
 		}
@@ -56,8 +80,8 @@ func TestThePlaceholderLeavesRoomForADaemonSetsNextPod(t *testing.T) {
 		d, workload, daemon := &Duty{}, pinned("a", "14", false), pinned("proxy", "1", false)
 		expect := func(when string, want int64, others ...*corev1.Pod) {
 			t.Helper()
-			if got := d.limitForReplacement(3000, nodeOf16(), others); got != want {
-				t.Errorf("%s: got %d, want %d", when, got, want)
+			if got, lasts := d.limitForReplacement(3000, nodeOf16(), others); got != want || (lasts == replacementTime) != (want < 3000) {
+				t.Errorf("%s: got %d for %s, want %d", when, got, lasts, want)
 			}
 		}
 		daemon.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}

@@ -45,6 +45,14 @@ func (s *scaleDown) limit(ctx context.Context, size int64, node *corev1.Node, ot
 	return size
 }
 
+// recheck returns the time after which limit may answer otherwise for the same pods, or 0.
+func (s *scaleDown) recheck() time.Duration {
+	if s.emptySince.IsZero() {
+		return 0
+	}
+	return max(emptyTime-time.Since(s.emptySince), autoscalerPeriod)
+}
+
 func (s *scaleDown) isAutoscaled(ctx context.Context) bool {
 	if time.Since(s.asked) >= autoscalerPeriod {
 		ctx, cancel := context.WithTimeout(ctx, writeTimeout)

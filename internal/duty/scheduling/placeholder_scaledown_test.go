@@ -27,7 +27,7 @@ func TestThePlaceholderKeepsNoEmptyNodeFromAScaleDown(t *testing.T) {
 			}
 		}
 		expect("on a new node", 6000, 6000, daemon, static)
-		time.Sleep(emptyTime)
+		time.Sleep(s.recheck())
 		expect("where it stays below half anyway", 2000, 2000, daemon, static)
 		expect("where the others reach half by themselves", 6000, 6000, daemon, daemon, daemon, daemon)
 		if asked != 0 {
@@ -35,14 +35,14 @@ func TestThePlaceholderKeepsNoEmptyNodeFromAScaleDown(t *testing.T) {
 		}
 		expect("once it has stood empty", 6000, 4999, daemon, static)
 		autoscaled, failure = false, errors.New("no answer")
-		time.Sleep(autoscalerPeriod)
+		time.Sleep(s.recheck())
 		expect("when the API server fails", 6000, 4999, daemon, static)
 		failure = nil
-		time.Sleep(autoscalerPeriod)
+		time.Sleep(s.recheck())
 		expect("without an autoscaler", 6000, 6000, daemon, static)
 		autoscaled = true
 		expect("before it asks again", 6000, 6000, daemon, static)
-		time.Sleep(autoscalerPeriod)
+		time.Sleep(s.recheck())
 		expect("with a new autoscaler", 6000, 4999, daemon, static)
 		expect("beside a workload", 6000, 6000, daemon, pinned("a", "1", false))
 		expect("when that has just left", 6000, 6000, daemon)
