@@ -16,14 +16,19 @@ import (
 
 const (
 	allowTuning = "allowQuietCPUs: true\nallowIsolatedCPUs: true\nallowCPUPowerSettings: true\n"
-	hostTuning  = "grep . /proc/irq/*/smp_affinity_list /proc/irq/default_smp_affinity /sys/devices/virtual/workqueue/cpumask /sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us"
-	busyLoop    = "while :; do :; done"
+	hostTuning  = "grep . /proc/irq/*/smp_affinity_list /proc/irq/default_smp_affinity /sys/devices/virtual/workqueue/cpumask /sys/devices/system/cpu/cpu*/power/pm_qos_resume_latency_us" +
+		" /sys/fs/cgroup/system.slice/cpuset.cpus; systemctl show -p AllowedCPUs system.slice"
+	busyLoop = "while :; do :; done"
 )
 
 func TestIsolationOnRequest(t *testing.T) {
 	onlyInFull(t)
 	n := use(t)
 	n.install(strict)
+	// The lab keeps its services on the reserved CPUs by itself.
+	const setServices = "systemctl set-property --runtime system.slice AllowedCPUs="
+	n.sh(setServices + "0-1,15")
+	n.cleanup(func(ctx context.Context) error { _, err := n.Run(ctx, setServices+"0-1"); return err })
 	before := n.sh("%s", hostTuning)
 	// It is written for OpenShift.
 	db := lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi")))

@@ -77,6 +77,12 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		}
 		n.shows(guestNode, conditionPath(report.ExcessAllocatableCondition, "reason"), "PlaceholderWithholds")
 	})
+	n.step("its size adds nothing to the weight of the Burstable pods", func(n *node) {
+		n.placeholderRunsWith("1999m")
+		if cgroup := n.process(n.placeholderName(), "placeholder").Cgroup; strings.Contains(cgroup, "burstable") {
+			n.t.Errorf("it runs in %s", cgroup)
+		}
+	})
 	tooMuch, fits := unbound("too-much", lab.Burstable("14500m")), unbound("fits", lab.Burstable("13500m"))
 	n.create(tooMuch)
 	n.unschedulable(tooMuch.Name, "Insufficient cpu")
