@@ -89,7 +89,7 @@ func startNode(b *testing.B, scale int) *node {
 	must(b, err)
 	credentials, err := cluster.AddNode(ctx, lab.NodeName, "v1.37.2")
 	must(b, err)
-	must(b, cluster.PatchStatus(ctx, lab.NodeName, fmt.Sprintf(`{"capacity":{"cpu":%d},"allocatable":{"cpu":%[1]d}}`, 64*scale)))
+	must(b, cluster.PatchStatus(ctx, lab.NodeName, fmt.Sprintf(`{"capacity":%s,"allocatable":%[1]s}`, fmt.Sprintf(`{"cpu":%d,"memory":"512Gi"}`, 64*scale))))
 	must(b, publishPlaceholder(ctx, cluster.Client))
 	var group errgroup.Group
 	group.SetLimit(8)

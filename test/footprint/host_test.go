@@ -58,6 +58,7 @@ func newHost(b *testing.B, machine *numa.Machine, members []*member) host {
 	h.write("proc/"+kubelet+"/cmdline", "kubelet\x00--config=/etc/kubelet.yaml\x00")
 	h.write("proc/1/comm", "init")
 	h.write("run/stowage/.keep", "")
+	h.write("var/lib/kubelet/device-plugins/.keep", "")
 	h.write("etc/kubelet.yaml", kubeadmsKubelet+"imageServiceEndpoint: unix:///run/stowage/gate.sock\nserializeImagePulls: false\nregistryPullQPS: 0\n")
 	for _, pid := range []string{"1", kubelet} {
 		must(b, os.Symlink("../..", h.path("proc/"+pid+"/root")))
