@@ -33,6 +33,8 @@ const (
 
 	// arrivalWait is for room, and then again for the successor to be bound. None comes after an uninstall.
 	arrivalWait = 5 * time.Second
+	// replacementWait is for the next successor after one has gone, which shows that a rollout is under way.
+	replacementWait = 30 * time.Second
 	// stopTime is the part of the grace period that is left for stopping.
 	stopTime = 15 * time.Second
 	poll     = 50 * time.Millisecond
@@ -63,7 +65,7 @@ func (p Predecessor) Await(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(*p.Pod.DeletionGracePeriodSeconds)*time.Second-stopTime)
 	defer cancel()
-	if !soon(ctx, p.hasRoom) {
+	if !within(ctx, arrivalWait, p.hasRoom) {
 		return errors.New("the node has no room for a second agent's pod")
 	}
 	grants, _ := json.Marshal(p.Grants) // it holds only booleans
@@ -76,14 +78,15 @@ func (p Predecessor) Await(ctx context.Context) error {
 	if err := p.PatchStatus(brief, p.Pod.Namespace, p.Pod.Name, []byte(leaveSelector)); err != nil {
 		return fmt.Errorf("leave the DaemonSet: %w", err)
 	}
+	// One that is being deleted counts, as when a bad image is rolled back: the DaemonSet makes the next once that has gone.
 	isBound := func() bool {
 		return slices.ContainsFunc(p.Pods(), func(pod *corev1.Pod) bool {
 			next := metav1.GetControllerOfNoCopy(pod)
-			return next != nil && next.UID == owner.UID && pod.DeletionTimestamp == nil && !admission.Ended(pod)
+			return next != nil && next.UID == owner.UID && pod.UID != p.Pod.UID
 		})
 	}
-	for !p.succeeded() {
-		if !soon(ctx, isBound) {
+	for wait := arrivalWait; !p.succeeded(); wait = replacementWait {
+		if !within(ctx, wait, isBound) {
 			return errors.New("no other agent's pod is bound to the node")
 		}
 		if !notify.Sleep(ctx, poll) {
@@ -110,9 +113,9 @@ func (p Predecessor) hasRoom() bool {
 	return true
 }
 
-// soon reports whether holds is true within arrivalWait.
-func soon(ctx context.Context, holds func() bool) bool {
-	ctx, cancel := context.WithTimeout(ctx, arrivalWait)
+// within reports whether holds comes true in that time.
+func within(ctx context.Context, wait time.Duration, holds func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	for !holds() {
 		if !notify.Sleep(ctx, poll) {

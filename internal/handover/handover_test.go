@@ -31,6 +31,7 @@ func TestAnAgentStaysOnlyForASuccessorThatHarmsNoPod(t *testing.T) {
 		cause  string
 	}{
 		"a slow pull":       {"100Mi", "9", nil, time.Second, time.Minute, true, time.Minute, "<nil>"},
+		"a rollback":        {"100Mi", "9", nil, time.Second, time.Minute, true, time.Minute, "<nil>"},
 		"one that is there": {"900Mi", "9", nil, 0, 0, false, 0, "<nil>"},
 		"no memory":         {"900Mi", "9", nil, never, never, false, arrivalWait, "no room"},
 		"no slot":           {"100Mi", "2", nil, never, never, false, arrivalWait, "no room"},
@@ -43,6 +44,9 @@ func TestAnAgentStaysOnlyForASuccessorThatHarmsNoPod(t *testing.T) {
 			own, next := podOf("48Mi"), podOf("48Mi")
 			own.OwnerReferences = []metav1.OwnerReference{{UID: "set", Controller: new(true)}}
 			own.DeletionTimestamp, own.DeletionGracePeriodSeconds, next.OwnerReferences = new(metav1.Now()), new(int64(120)), own.OwnerReferences
+			own.UID = "own"
+			going := next.DeepCopy()
+			going.DeletionTimestamp = own.DeletionTimestamp
 			defer time.AfterFunc(tt.ready, func() {
 				if presence, err := Announce(dir); err == nil {
 					t.Cleanup(func() { _ = presence.Close() })
@@ -56,6 +60,14 @@ func TestAnAgentStaysOnlyForASuccessorThatHarmsNoPod(t *testing.T) {
 					return &corev1.Node{Status: corev1.NodeStatus{Allocatable: room}}, true
 				},
 				Pods: func() []*corev1.Pod {
+					if name == "a rollback" { // the first successor takes 10 s to go, and the next as long to come
+						switch int(time.Since(began).Seconds()) / 10 {
+						case 1:
+							return []*corev1.Pod{own, going}
+						case 2:
+							return []*corev1.Pod{own}
+						}
+					}
 					if left && time.Since(began) >= tt.bound {
 						return []*corev1.Pod{own, podOf(tt.workload), next}
 					}
