@@ -78,7 +78,7 @@ func TestIsolationThroughAnUpgradeDuringALongStop(t *testing.T) {
 	n.must(n.Upgrade(n.ctx, strict, "podAnnotations.lab/handover=late"))
 	n.eventually("the successor to wait", func() error {
 		log, err := n.Run(n.ctx, "cat "+agentLogs)
-		return errors.Join(err, unless(strings.Contains(log, "ready=false"), "the agents have logged:\n%s", log))
+		return errors.Join(err, unless(strings.Contains(log, `"ready":false`), "the agents have logged:\n%s", log))
 	})
 	db := lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi"), tellCPUsAndStay))
 	n.start(db)
