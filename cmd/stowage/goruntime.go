@@ -19,6 +19,6 @@ func tuneGoRuntime(processors int) {
 		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), processors))
 	}
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
+		debug.SetGCPercent(40)
 	}
 }
