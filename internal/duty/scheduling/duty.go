@@ -70,6 +70,8 @@ type Duty struct {
 	yield struct {
 		milli int64
 		until time.Time
+		// stopping is true if the last pass saw the old pod, so that the time counts from its end.
+		stopping bool
 	}
 }
 

@@ -96,9 +96,14 @@ func (d *Duty) limitForRestart(size int64, s *settings.Snapshot, node *corev1.No
 // limitForReplacement cuts size to what the others leave while a DaemonSet replaces one of them. On a node that
 // is requested beyond its allocatable the new pod would stay Pending or, if it is critical, preempt workloads.
 func (d *Duty) limitForReplacement(size int64, node *corev1.Node, others []*corev1.Pod) (limited int64, lasts time.Duration) {
-	if slices.ContainsFunc(others, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil && ofDaemonSet(pod) }) {
-		d.yield.until, d.yield.milli = time.Now().Add(replacementTime), unrequested(node.Status.Allocatable.Cpu().MilliValue(), others)
+	stopping := slices.ContainsFunc(others, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil && ofDaemonSet(pod) })
+	if stopping {
+		d.yield.milli = unrequested(node.Status.Allocatable.Cpu().MilliValue(), others)
 	}
+	if stopping || d.yield.stopping {
+		d.yield.until = time.Now().Add(replacementTime)
+	}
+	d.yield.stopping = stopping
 	if left := time.Until(d.yield.until); left > 0 {
 		return min(size, d.yield.milli), left
 	}

@@ -89,6 +89,7 @@ func TestThePlaceholderLeavesRoomForADaemonSetsNextPod(t *testing.T) {
 		expect("while only a workload ends", 3000, workload, daemon)
 		daemon.DeletionTimestamp = new(metav1.Now())
 		expect("while the pod ends", 1000, workload, daemon)
+		time.Sleep(replacementTime - time.Second)
 		expect("before the next is bound", 1000, workload)
 		time.Sleep(replacementTime)
 		expect("afterwards", 3000, workload)
