@@ -39,6 +39,17 @@ spec:
         operator: In
         values: [system-node-critical]
 ---
+# Source: stowage/templates/rbac-placeholder.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stowage-placeholder
+  namespace: stowage
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+---
 # Source: stowage/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -181,21 +192,6 @@ subjects:
     name: stowage
     namespace: stowage
 ---
-# Source: stowage/templates/placeholder.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: stowage-placeholder
-  namespace: stowage
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
-rules:
-  - apiGroups: [""]
-    resources: [pods/resize]
-    verbs: [patch]
----
 # Source: stowage/templates/rbac-migration.yaml
 # The Leases by which a few nodes at a time take over their kubelets' policies.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -212,7 +208,56 @@ rules:
     resources: [leases]
     verbs: [list, create, delete]
 ---
-# Source: stowage/templates/placeholder.yaml
+# Source: stowage/templates/rbac-placeholder.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stowage-placeholder
+  namespace: stowage
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+---
+# Source: stowage/templates/rbac-placeholder.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stowage-placeholder-eviction
+  namespace: stowage
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+---
+# Source: stowage/templates/rbac-migration.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stowage-migration
+  namespace: stowage
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: stowage-migration
+subjects:
+  - kind: ServiceAccount
+    name: stowage
+    namespace: stowage
+---
+# Source: stowage/templates/rbac-placeholder.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -231,11 +276,11 @@ subjects:
     name: stowage
     namespace: stowage
 ---
-# Source: stowage/templates/rbac-migration.yaml
+# Source: stowage/templates/rbac-placeholder.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: stowage-migration
+  name: stowage-placeholder-eviction
   namespace: stowage
   labels:
     app.kubernetes.io/name: stowage
@@ -244,10 +289,10 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: stowage-migration
+  name: stowage-placeholder-eviction
 subjects:
   - kind: ServiceAccount
-    name: stowage
+    name: stowage-placeholder
     namespace: stowage
 ---
 # Source: stowage/templates/daemonset.yaml
@@ -443,7 +488,9 @@ spec:
       priorityClassName: stowage-placeholder
       # It takes no pod address, and starts before the pod network.
       hostNetwork: true
-      automountServiceAccountToken: false
+      # It watches the kubelet's process, and evicts itself if that ends while no agent runs.
+      hostPID: true
+      serviceAccountName: stowage-placeholder
       enableServiceLinks: false
       terminationGracePeriodSeconds: 1
       nodeSelector:
@@ -454,9 +501,14 @@ spec:
         - name: placeholder
           image: "stowage.dev/stowage:0.1.0"
           imagePullPolicy: IfNotPresent
-          args: [placeholder]
+          args:
+            - placeholder
+            - --agent-health=http://127.0.0.1:9847/healthz
           env:
             - {name: GOMAXPROCS, value: "1"}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
           # Guaranteed, so that its size does not change the weight of the Burstable pods. It would
           # take long to start under a lower limit, so the agent shrinks it to 10m afterwards.
           resources:
@@ -468,6 +520,14 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: size, mountPath: /etc/stowage, readOnly: true}
+      volumes:
+        - name: size
+          downwardAPI:
+            items:
+              - path: millicpus
+                resourceFieldRef: {containerName: placeholder, resource: requests.cpu, divisor: 1m}
 ---
 # Source: stowage/templates/confinement-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -646,13 +706,14 @@ spec:
       reason: Forbidden
     - expression: >-
         params.metadata.name != request.name ||
+        params.metadata.?deletionTimestamp.hasValue() && request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == params.metadata.uid ||
         request.namespace == "stowage" &&
         params.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "stowage-placeholder") ||
         params.?status.?phase.orValue("") == "Pending" &&
         [params.status.?initContainerStatuses.orValue([]), params.status.?containerStatuses.orValue([]), params.status.?ephemeralContainerStatuses.orValue([])].all(
         list, list.all(c, c.?containerID.orValue("") == "" && c.?restartCount.orValue(0) == 0 &&
         !c.?state.?running.hasValue() && !c.?state.?terminated.hasValue() && !c.?lastState.?terminated.hasValue()))
-      message: the agent may evict only a pod of which no container has run, or its placeholder
+      message: the agent may evict only a pod of which no container has run, its placeholder, or its own once that is being deleted
       reason: Forbidden
 ---
 # Source: stowage/templates/rbac-all-pods-policy.yaml
@@ -684,6 +745,31 @@ spec:
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
       message: the agent may only empty this binding
+      reason: Forbidden
+---
+# Source: stowage/templates/rbac-placeholder.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: stowage-placeholder
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/eviction]
+  matchConditions:
+    - name: placeholder
+      expression: request.userInfo.username == "system:serviceaccount:stowage:stowage-placeholder"
+  validations:
+    - expression: request.userInfo.?extra[?"authentication.kubernetes.io/pod-name"][?0].orValue("") == request.name
+      message: a placeholder may evict only itself
       reason: Forbidden
 ---
 # Source: stowage/templates/confinement-policy.yaml
@@ -739,4 +825,17 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: stowage-all-pods
+  validationActions: [Deny]
+---
+# Source: stowage/templates/rbac-placeholder.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: stowage-placeholder
+  labels:
+    app.kubernetes.io/name: stowage
+    app.kubernetes.io/instance: "stowage"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: stowage-placeholder
   validationActions: [Deny]

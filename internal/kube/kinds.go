@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -59,6 +60,16 @@ func (c *Client) SubjectAccessReviews() Resource[authorizationv1.SubjectAccessRe
 // Evict asks for a pod's eviction, which its disruption budgets may refuse unless it is Pending.
 func (c *Client) Evict(ctx context.Context, eviction *policyv1.Eviction) error {
 	return c.Pods(eviction.Namespace).Request("POST").Name(eviction.Name).SubResource("eviction").Body(eviction).Do(ctx).Error()
+}
+
+// EvictAtOnce removes pod from the API without waiting for its containers to end. One that has gone is no error.
+func (c *Client) EvictAtOnce(ctx context.Context, pod *corev1.Pod) error {
+	eviction := EvictionOf(pod)
+	eviction.DeleteOptions.GracePeriodSeconds = new(int64(0))
+	if err := c.Evict(ctx, eviction); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 // EvictionOf returns an Eviction that the chart allows the agent, and that spares a later pod of the same name.

@@ -67,11 +67,8 @@ spec:
               fieldPath: metadata.namespace
         - name: DBUS_SYSTEM_BUS_ADDRESS
           value: unix:path={{ .Values.host.dbusSocket }}
-        {{- if .Values.apiServer.host }}
-        - name: KUBERNETES_SERVICE_HOST
-          value: {{ .Values.apiServer.host | quote }}
-        - name: KUBERNETES_SERVICE_PORT
-          value: {{ .Values.apiServer.port | quote }}
+        {{- with include "stowage.apiServerEnv" . }}
+        {{- . | nindent 8 }}
         {{- end }}
       ports:
         - name: metrics

@@ -51,6 +51,16 @@ its folder, since a restart of its server replaces the file.
 {{- end }}
 {{- end }}
 
+{{/* The variables that lead a pod to the API server past its Service, or nothing. */}}
+{{- define "stowage.apiServerEnv" -}}
+{{- if .Values.apiServer.host -}}
+- name: KUBERNETES_SERVICE_HOST
+  value: {{ .Values.apiServer.host | quote }}
+- name: KUBERNETES_SERVICE_PORT
+  value: {{ .Values.apiServer.port | quote }}
+{{- end -}}
+{{- end }}
+
 {{- define "stowage.image" -}}
 {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 {{- end }}

@@ -37,7 +37,9 @@ spec:
       priorityClassName: {{ $name }}
       # It takes no pod address, and starts before the pod network.
       hostNetwork: true
-      automountServiceAccountToken: false
+      # It watches the kubelet's process, and evicts itself if that ends while no agent runs.
+      hostPID: true
+      serviceAccountName: {{ $name }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: 1
       {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
@@ -50,9 +52,17 @@ spec:
         - name: placeholder
           image: {{ include "stowage.image" $ }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
-          args: [placeholder]
+          args:
+            - placeholder
+            - --agent-health=http://127.0.0.1:{{ $.Values.port }}/healthz
           env:
             - {name: GOMAXPROCS, value: "1"}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
+            {{- with include "stowage.apiServerEnv" $ }}
+            {{- . | nindent 12 }}
+            {{- end }}
           # Guaranteed, so that its size does not change the weight of the Burstable pods. It would
           # take long to start under a lower limit, so the agent shrinks it to 10m afterwards.
           resources:
@@ -64,32 +74,12 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}
-  namespace: {{ $.Release.Namespace }}
-  labels:
-    {{- include "stowage.labels" $ | nindent 4 }}
-rules:
-  - apiGroups: [""]
-    resources: [pods/resize]
-    verbs: [patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}
-  namespace: {{ $.Release.Namespace }}
-  labels:
-    {{- include "stowage.labels" $ | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ $name }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "stowage.serviceAccountName" $ }}
-    namespace: {{ $.Release.Namespace }}
+          volumeMounts:
+            - {name: size, mountPath: /etc/stowage, readOnly: true}
+      volumes:
+        - name: size
+          downwardAPI:
+            items:
+              - path: millicpus
+                resourceFieldRef: {containerName: placeholder, resource: requests.cpu, divisor: 1m}
 {{- end }}

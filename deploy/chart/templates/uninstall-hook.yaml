@@ -97,12 +97,9 @@ spec:
           env:
             - name: JOB_NAME
               value: {{ $name }}
-          {{- if .Values.apiServer.host }}
-            - name: KUBERNETES_SERVICE_HOST
-              value: {{ .Values.apiServer.host | quote }}
-            - name: KUBERNETES_SERVICE_PORT
-              value: {{ .Values.apiServer.port | quote }}
-          {{- end }}
+            {{- with include "stowage.apiServerEnv" . }}
+            {{- . | nindent 12 }}
+            {{- end }}
           resources:
             requests:
               cpu: 10m

@@ -62,7 +62,7 @@ type Duty struct {
 	offer       offerWriter
 	resizer     resizer
 	scaleDown   scaleDown
-	// endedKubelet is the last that was seen to end.
+	// endedKubelet is the one that was seen to end, for as long as its restart lasts.
 	endedKubelet atomic.Pointer[kubelet.Kubelet]
 	// assumed is nil unless the placeholder's size rests on it.
 	assumed atomic.Pointer[nextKubelet]
@@ -132,16 +132,23 @@ func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Durati
 	releases := s.Mode == config.Release
 	// Until the CPU duty has taken these settings up, the Node keeps what an earlier agent wrote.
 	acts := s.Mode == config.Enforce && s.Config.CPU.Enabled && !slices.Contains(s.Config.DisabledDuties, config.DutyScheduling)
-	if !seen || !d.Pods.Live() || acts && (!view.Listed || view.Rules.Mode != config.Enforce || view.Rules.Release) {
+	unknown := func() time.Duration {
 		if next.HoldsTaint = d.HasPlaceholder && acts; releases {
 			next.LeftInCluster = []string{"the Node and its pods are not known"}
 		}
 		return time.Second
 	}
+	if !seen || !d.Pods.Synced() || acts && (!view.Listed || view.Rules.Mode != config.Enforce || view.Rules.Release) {
+		return unknown()
+	}
 	pods := d.Pods.List()
 
+	// A kubelet may restart during an outage, so the placeholder follows the last known pods.
 	excess := excessOf(s, view.Rules, node)
 	withheld := d.withhold(ctx, s, acts && !view.Rules.KubeletPinsCPUs && !s.HandsBack, excess, node, pods)
+	if !d.Pods.Live() {
+		return notify.Sooner(unknown(), withheld.recheck)
+	}
 	next.Conditions = []report.Condition{excess.condition(withheld)}
 	next.HoldsTaint = d.HasPlaceholder && withheld.awaited && time.Since(d.started) < longestTaint
 	if s.Mode == config.Observe && excess.milli > 0 && d.HasPlaceholder {

@@ -10,14 +10,14 @@ import (
 
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/notify"
+	"stowage.dev/stowage/internal/placeholder"
 	"stowage.dev/stowage/internal/settings"
 	"stowage.dev/stowage/internal/workload"
 )
 
 const (
-	// startMilli is the size that the chart gives the placeholder, and idleMilli what it has once it runs and withholds nothing.
-	startMilli = 200
-	idleMilli  = 10
+	// idleMilli is the placeholder's size once it runs and withholds nothing.
+	idleMilli = 10
 	// longestTaint bounds the wait for a placeholder, so that an autoscaler does not give the node up.
 	longestTaint = 10 * time.Minute
 )
@@ -56,22 +56,30 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 		size = max(notWhole(d.scaleDown.limit(ctx, size, node, others)), idleMilli)
 		w.recheck = notify.Sooner(yielding, d.scaleDown.recheck())
 	}
+	// A restart lasts until the next kubelet is known and can list its pods, and the placeholder is out of its way.
+	ended := d.endedKubelet.Load()
+	restarted := ended != s.Kubelet && d.Pods.Live()
 	for _, pod := range placeholders {
 		charge := admission.Charge(pod)
-		if milli := charge.Cpu().MilliValue(); milli > startMilli && (d.kubeletRestarts(s) || s.KubeletPinsCPUs()) {
+		if milli := charge.Cpu().MilliValue(); milli > placeholder.StartMilli && (ended != nil || s.KubeletPinsCPUs()) {
 			// No kubelet will shrink it, and the next admits it at the size that the last one gave it.
-			if w.recheck = restartPeriod; milli > size {
-				w.milli, w.refusal = max(w.milli, milli), cmp.Or(w.refusal, d.resizer.replace(ctx, pod))
+			if w.recheck = placeholder.RestartPeriod; milli > size {
+				err := d.resizer.replace(ctx, pod, ended != nil)
+				w.milli, w.refusal = max(w.milli, milli), cmp.Or(w.refusal, lasting(err))
+				restarted = restarted && (err == nil || w.refusal != nil)
 				continue
 			}
 		}
-		if size == idleMilli && (pod.Status.Phase == corev1.PodPending || s.KubeletPinsCPUs()) && pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() == startMilli {
+		if size == idleMilli && (pod.Status.Phase == corev1.PodPending || s.KubeletPinsCPUs()) && pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() == placeholder.StartMilli {
 			continue
 		}
 		now, refusal := d.resizer.resize(ctx, pod, size)
 		if w.milli, w.refusal = max(w.milli, now), cmp.Or(w.refusal, refusal); now != size {
 			w.recheck = notify.Sooner(w.recheck, kubeletPeriod)
 		}
+	}
+	if restarted {
+		d.endedKubelet.CompareAndSwap(ended, nil)
 	}
 	if w.refusal != nil && !d.resizer.warned {
 		d.Log.Warn("The placeholder cannot be resized, so the scheduler may hand out CPUs that pods cannot use", "err", w.refusal)

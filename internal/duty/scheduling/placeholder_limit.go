@@ -17,10 +17,8 @@ import (
 // This file has the cases in which the placeholder would cost another pod its place.
 
 const (
-	// kubeletPeriod is how soon an edit of the kubelet's files is noticed while CPUs are withheld. While the
-	// kubelet is away it is restartPeriod, well within the second that a new one waits before it lists its pods.
+	// kubeletPeriod is how soon an edit of the kubelet's files is noticed while CPUs are withheld.
 	kubeletPeriod = 2 * time.Second
-	restartPeriod = 250 * time.Millisecond
 	// replacementTime is how long room is left for the successor of a DaemonSet's pod.
 	replacementTime = 30 * time.Second
 )

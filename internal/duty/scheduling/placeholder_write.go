@@ -37,40 +37,39 @@ func (r *resizer) resize(ctx context.Context, pod *corev1.Pod, milli int64) (int
 		return now, nil
 	}
 	// A kubelet rejects a new pod that does not fit, but only defers a resize.
-	if !admission.Admitted(pod) {
+	content := fmt.Sprint(pod.UID, milli)
+	if !admission.Admitted(pod) || r.pacer.Wait(content) > 0 {
 		return now, r.last
 	}
-	return now, r.write(ctx, fmt.Sprint(pod.UID, milli), func(ctx context.Context) error {
+	return now, lasting(r.write(ctx, content, func(ctx context.Context) error {
 		patch := fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":%[2]q},"limits":{"cpu":%[2]q}}}]}}`, container.Name, milliCPUs(milli))
 		_, err := r.api.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "resize")
 		return err
-	})
+	}))
 }
 
 // replace removes pod at once, so that a starting kubelet never lists it. Its DaemonSet makes a small one, which is then the youngest pod.
-func (r *resizer) replace(ctx context.Context, pod *corev1.Pod) error {
-	return r.write(ctx, string(pod.UID), func(ctx context.Context) error {
-		eviction := kube.EvictionOf(pod)
-		eviction.DeleteOptions.GracePeriodSeconds = new(int64(0))
-		err := r.api.Evict(ctx, eviction)
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return err
-	})
-}
-
-// write returns only an error that will last.
-func (r *resizer) write(ctx context.Context, content string, send func(context.Context) error) error {
-	if r.pacer.Wait(content) > 0 {
+// During a restart it is not paced, since after an outage it must reach the API server before the kubelet does.
+func (r *resizer) replace(ctx context.Context, pod *corev1.Pod, restarts bool) error {
+	if !restarts && r.pacer.Wait(string(pod.UID)) > 0 {
 		return r.last
 	}
+	return r.write(ctx, string(pod.UID), func(ctx context.Context) error { return r.api.EvictAtOnce(ctx, pod) })
+}
+
+func (r *resizer) write(ctx context.Context, content string, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	err := send(ctx)
 	r.pacer.Tried(content, err)
-	if r.last = nil; apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
-		r.last = err
+	r.last = lasting(err)
+	return err
+}
+
+// lasting returns err only if another try would get it too.
+func lasting(err error) error {
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
+		return err
 	}
-	return r.last
+	return nil
 }
