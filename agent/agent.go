@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/internal/cgroup"
@@ -175,6 +176,10 @@ func (a *agent) awaitSuccessor(ctx context.Context) bool {
 		defer tell(false)
 	}
 	self := handover.Predecessor{Pod: pod, RunDir: a.opts.RunDir, Node: a.node.Get, Pods: a.pods.List, PatchStatus: a.api.PatchPodStatus}
+	self.Evict = func(ctx context.Context, pod *corev1.Pod) error {
+		a.status.PublishStop(ctx) // since it cannot afterwards, if no successor comes
+		return a.api.EvictAtOnce(ctx, pod)
+	}
 	if rules := a.grants.ViewOf("").Rules; rules.Mode == config.Enforce {
 		self.Grants = guard.GrantsOf(rules.Policy)
 	}

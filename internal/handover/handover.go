@@ -2,6 +2,7 @@
 //
 // A DaemonSet's own surge would do that too, but on a full node the scheduler preempts a workload for the second,
 // critical pod. So the DaemonSet deletes the old pod first, and that one asks for an overlap only where there is room.
+// Elsewhere it removes its pod from the API, and goes on: a kubelet leaves a container the grace period that it began to stop it with.
 package handover
 
 import (
@@ -31,7 +32,7 @@ const (
 	// leaveSelector takes a pod out of its DaemonSet, which then makes the next without waiting for it to end.
 	leaveSelector = `{"metadata":{"labels":{"app.kubernetes.io/instance":null}}}`
 
-	// arrivalWait is for room, and then again for the successor to be bound. None comes after an uninstall.
+	// arrivalWait is for room, and then for a successor to be bound after each way of asking for one. None comes after an uninstall.
 	arrivalWait = 5 * time.Second
 	// replacementWait is for the next successor after one has gone, which shows that a rollout is under way.
 	replacementWait = 30 * time.Second
@@ -53,6 +54,8 @@ type Predecessor struct {
 	Node        func() (*corev1.Node, bool)
 	Pods        func() []*corev1.Pod
 	PatchStatus func(ctx context.Context, namespace, name string, patch []byte) error
+	// Evict removes a pod from the API at once. The agent's token ends with its own.
+	Evict func(context.Context, *corev1.Pod) error
 }
 
 // Await returns nil once a successor waits for the host's lock, and otherwise why none does.
@@ -65,25 +68,20 @@ func (p Predecessor) Await(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(*p.Pod.DeletionGracePeriodSeconds)*time.Second-stopTime)
 	defer cancel()
-	if !within(ctx, arrivalWait, p.hasRoom) {
-		return errors.New("the node has no room for a second agent's pod")
-	}
 	grants, _ := json.Marshal(p.Grants) // it holds only booleans
 	if err := host.ReplaceFile(filepath.Join(p.RunDir, grantsFile), grants); err != nil {
 		return err
 	}
 	defer func() { _ = host.RemoveFile(filepath.Join(p.RunDir, grantsFile)) }() // the next handover replaces one that stays
-	brief, cancel := context.WithTimeout(ctx, arrivalWait)
-	defer cancel()
-	if err := p.PatchStatus(brief, p.Pod.Namespace, p.Pod.Name, []byte(leaveSelector)); err != nil {
-		return fmt.Errorf("leave the DaemonSet: %w", err)
-	}
 	// One that is being deleted counts, as when a bad image is rolled back: the DaemonSet makes the next once that has gone.
 	isBound := func() bool {
-		return slices.ContainsFunc(p.Pods(), func(pod *corev1.Pod) bool {
+		return p.succeeded() || slices.ContainsFunc(p.Pods(), func(pod *corev1.Pod) bool {
 			next := metav1.GetControllerOfNoCopy(pod)
 			return next != nil && next.UID == owner.UID && pod.UID != p.Pod.UID
 		})
+	}
+	if err := p.makeRoom(ctx, isBound); err != nil {
+		return err
 	}
 	for wait := arrivalWait; !p.succeeded(); wait = replacementWait {
 		if !within(ctx, wait, isBound) {
@@ -92,6 +90,27 @@ func (p Predecessor) Await(ctx context.Context) error {
 		if !notify.Sleep(ctx, poll) {
 			return errors.New("the next agent has not become ready within the pod's grace period")
 		}
+	}
+	return nil
+}
+
+// makeRoom has the DaemonSet start the next pod. It keeps its own, and so its token, if the next is bound beside that.
+// One of the same version is not, since it claims the same port.
+func (p Predecessor) makeRoom(ctx context.Context, isBound func() bool) error {
+	if within(ctx, arrivalWait, p.hasRoom) {
+		brief, cancel := context.WithTimeout(ctx, arrivalWait)
+		defer cancel()
+		if err := p.PatchStatus(brief, p.Pod.Namespace, p.Pod.Name, []byte(leaveSelector)); err != nil {
+			return fmt.Errorf("leave the DaemonSet: %w", err)
+		}
+		if within(ctx, arrivalWait, isBound) {
+			return nil
+		}
+	}
+	brief, cancel := context.WithTimeout(ctx, arrivalWait)
+	defer cancel()
+	if err := p.Evict(brief, p.Pod); err != nil {
+		return fmt.Errorf("make room for the next agent's pod: %w", err)
 	}
 	return nil
 }

@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/test/lab"
@@ -37,6 +41,51 @@ func TestIsolationThroughAnUpgrade(t *testing.T) {
 	if log := n.sh("cat %s", agentLogs); !strings.Contains(log, "Another agent runs") {
 		t.Errorf("the old agent did not stay until the new one was ready:\n%s", log)
 	}
+}
+
+// The next pod cannot be bound beside the old one in either case. There is no guard, which would not hold a critical pod anyway.
+func TestIsolationThroughARolloutWithoutRoomForTwoAgents(t *testing.T) {
+	onlyInFull(t)
+	n := use(t)
+	n.install(strict)
+	startsPinned := func(n *node, rollOut func()) {
+		old, err := n.AgentPod(n.ctx)
+		n.must(err)
+		end := n.stopSlowly() // which keeps the successor from taking over
+		rollOut()
+		n.eventually("the successor to wait", func() error {
+			next, err := n.AgentPod(n.ctx)
+			if err != nil || next.UID == old.UID {
+				return cmp.Or(err, errors.New("the old pod is still there"))
+			}
+			log, err := n.Logs(n.ctx, next, "stowage")
+			return errors.Join(err, unless(strings.Contains(log, "Another agent runs"), "it has logged:\n%s", log))
+		})
+		db := lab.Pod("db", lab.Container("c", lab.Guaranteed("2", "32Mi"), tellCPUsAndStay))
+		db.Spec.PriorityClassName = "system-cluster-critical"
+		n.start(db)
+		first := n.firstCPUs(db, "c")
+		end()
+		n.must(n.WaitAgent(n.ctx))
+		n.shows(guestNode, conditionPath(report.ReadyCondition, "reason"), "Ready")
+		if held := n.settle(strictly(map[string]int{"db/c": 2})); !held["db/c"].Equal(first) {
+			n.t.Errorf("db began on %s, and has %s", first, held["db/c"])
+		}
+		n.must(n.Delete(n.ctx, db))
+	}
+	n.step("a restart, whose pod claims the same port", func(n *node) {
+		startsPinned(n, func() { n.kubectl("rollout", "restart", "-n", lab.Namespace, "daemonset/"+lab.Release) })
+	})
+	n.step("a full node", func(n *node) {
+		// This leaves 40Mi beside the agent's 48Mi.
+		memory := resource.MustParse(n.kubectl("get", guestNode, "-o", "jsonpath={.status.allocatable.memory}"))
+		memory.Sub(resource.MustParse("88Mi"))
+		filler := lab.Pod("filler", lab.Container("c", corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceMemory: memory}}))
+		n.start(filler)
+		keepsProcess := n.samePIDs(filler)
+		startsPinned(n, func() { n.must(n.Upgrade(n.ctx, strict, "podAnnotations.lab/handover=full")) })
+		keepsProcess(n)
+	})
 }
 
 // The successor cannot list the containers and so never takes hooks, which draws the moment of the switch out to its limit.

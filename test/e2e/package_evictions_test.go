@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -79,23 +80,52 @@ func confinedEvictions(n *node) {
 		{n.REST, "there", nil, ""}, // a drain
 		{n.REST, "there", marked, ""},
 	} {
-		api, err := kube.New(c.who)
-		n.must(err)
-		// The API server's own cache of pods lags a little. A dry run can be repeated.
-		n.must(lab.Wait(n.ctx, fmt.Sprintf("the eviction of %s to get %q", c.pod, c.refusal), func(ctx context.Context) error {
-			err := api.Evict(ctx, &policyv1.Eviction{
-				ObjectMeta:    metav1.ObjectMeta{Namespace: namespace, Name: c.pod, Labels: c.labels},
-				DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}},
-			})
-			switch {
-			case c.refusal == "":
-				return err
-			case err == nil:
-				return errors.New("it was accepted")
-			case strings.Contains(err.Error(), c.refusal):
-				return nil
-			}
-			return err
-		}))
+		n.expectEviction(c.who, metav1.ObjectMeta{Namespace: namespace, Name: c.pod, Labels: c.labels}, c.refusal)
 	}
+}
+
+// ownEvictions covers the two that remove themselves: a placeholder, and an agent that is being replaced.
+func ownEvictions(n *node) {
+	const placeholder = lab.Release + "-placeholder"
+	cluster, tokens := fleet.Cluster{Lab: n.Lab}, map[string]*rest.Config{}
+	for name, account := range map[string]string{"staying": lab.Release, "replaced": lab.Release, "large": placeholder} {
+		pod := lab.Pod(name, lab.Container("c", lab.BestEffort()))
+		pod.Namespace, pod.Spec.NodeName, pod.Spec.ServiceAccountName = lab.Namespace, "evicting", account
+		n.must(n.Create(n.ctx, pod))
+		pod.Status.Phase = corev1.PodRunning
+		_, err := n.Client.CoreV1().Pods(lab.Namespace).UpdateStatus(n.ctx, pod, metav1.UpdateOptions{})
+		n.must(err)
+		tokens[name], err = cluster.TokenOf(n.ctx, account, &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: name})
+		n.must(err)
+	}
+	n.must(n.Client.CoreV1().Pods(lab.Namespace).Delete(n.ctx, "replaced", *metav1.NewDeleteOptions(3600)))
+	for _, c := range [][3]string{
+		{"replaced", "replaced", ""},
+		{"staying", "replaced", "may evict only a pod of which"},
+		{"staying", "staying", "may evict only a pod of which"},
+		{"large", "large", ""},
+		{"large", "staying", "may evict only itself"},
+	} {
+		n.expectEviction(tokens[c[0]], metav1.ObjectMeta{Namespace: lab.Namespace, Name: c[1], Labels: map[string]string{kube.EvictionLabel: "true"}}, c[2])
+	}
+}
+
+// expectEviction checks that one is accepted or, given a refusal, turned down with those words.
+func (n *node) expectEviction(who *rest.Config, eviction metav1.ObjectMeta, refusal string) {
+	n.t.Helper()
+	api, err := kube.New(who)
+	n.must(err)
+	// The API server's own cache of pods lags a little. A dry run can be repeated.
+	n.must(lab.Wait(n.ctx, fmt.Sprintf("the eviction of %s to get %q", eviction.Name, refusal), func(ctx context.Context) error {
+		err := api.Evict(ctx, &policyv1.Eviction{ObjectMeta: eviction, DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}})
+		switch {
+		case refusal == "":
+			return err
+		case err == nil:
+			return errors.New("it was accepted")
+		case strings.Contains(err.Error(), refusal):
+			return nil
+		}
+		return err
+	}))
 }

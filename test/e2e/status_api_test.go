@@ -32,6 +32,7 @@ func TestStatusOnTheAPIServer(t *testing.T) {
 	n.cleanup(func(context.Context) error { return cluster.Close() })
 	n.step("confinement", confinement)
 	n.step("evictions", confinedEvictions)
+	n.step("evictions of their own pods", ownEvictions)
 	n.step("declared features on an older kubelet", declaredByTheAgent)
 	n.step("volume counts", volumeCountsOnTheAPI)
 	n.step("resource topology", resourceTopology)

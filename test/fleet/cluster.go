@@ -72,6 +72,11 @@ func (c Cluster) InstallChart(ctx context.Context, values ...string) error {
 
 // Token returns a client configuration with a token of the agent's service account.
 func (c Cluster) Token(ctx context.Context, bound *authenticationv1.BoundObjectReference) (*rest.Config, error) {
+	return c.TokenOf(ctx, account, bound)
+}
+
+// TokenOf is Token for any account in the agent's namespace.
+func (c Cluster) TokenOf(ctx context.Context, account string, bound *authenticationv1.BoundObjectReference) (*rest.Config, error) {
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: bound}}
 	answer, err := c.Client.CoreV1().ServiceAccounts(lab.Namespace).CreateToken(ctx, account, request, metav1.CreateOptions{})
 	if err != nil {

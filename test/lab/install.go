@@ -61,12 +61,15 @@ func (l *Lab) Uninstall(ctx context.Context) error {
 	return l.WaitNoAgent(ctx)
 }
 
-// WaitNoAgent waits until the agent's pod is gone.
+// WaitNoAgent waits until the agent's pod is gone, and its process, which can outlast that.
 func (l *Lab) WaitNoAgent(ctx context.Context) error {
 	return Wait(ctx, "the agent to go", func(ctx context.Context) error {
 		pods, err := l.agentPods(ctx)
 		if len(pods) > 0 {
 			return errors.New("its pod is still there")
+		}
+		if err == nil {
+			_, err = l.Run(ctx, "test ! -e /run/stowage/agent.lock || flock --nonblock /run/stowage/agent.lock true")
 		}
 		return err
 	})

@@ -42,13 +42,14 @@ spec:
       reason: Forbidden
     - expression: >-
         params.metadata.name != request.name ||
+        params.metadata.?deletionTimestamp.hasValue() && request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == params.metadata.uid ||
         request.namespace == "{{ $.Release.Namespace }}" &&
         params.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "{{ include "stowage.placeholderName" $ }}") ||
         params.?status.?phase.orValue("") == "Pending" &&
         [params.status.?initContainerStatuses.orValue([]), params.status.?containerStatuses.orValue([]), params.status.?ephemeralContainerStatuses.orValue([])].all(
         list, list.all(c, c.?containerID.orValue("") == "" && c.?restartCount.orValue(0) == 0 &&
         !c.?state.?running.hasValue() && !c.?state.?terminated.hasValue() && !c.?lastState.?terminated.hasValue()))
-      message: the agent may evict only a pod of which no container has run, or its placeholder
+      message: the agent may evict only a pod of which no container has run, its placeholder, or its own once that is being deleted
       reason: Forbidden
   {{- else }}
   validations:

@@ -179,7 +179,7 @@ func (d *Duty) warnDependents(ctx context.Context) {
 	}
 }
 
-// PublishStop says on the Node that the agent has stopped. Call it once Run has returned.
+// PublishStop says on the Node that the agent has stopped. Nothing is written there afterwards.
 func (d *Duty) PublishStop(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWordTimeout)
 	defer cancel()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"reflect"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -74,7 +75,9 @@ type Publisher struct {
 	kept        atomic.Pointer[[]report.KeptLabel]
 	keptChanges notify.Signal
 
-	// The rest belongs to Run.
+	// mu guards the rest, and is held during writes.
+	mu      sync.Mutex
+	stopped bool
 	// reachable is when the API server was first seen, or last failed. The duties
 	// cannot probe without it, so the time before counts against no feature.
 	reachable time.Time
@@ -124,8 +127,11 @@ func (p *Publisher) Run(ctx context.Context) {
 }
 
 // PublishStop makes ReadyCondition unknown, since nothing expires it and no other agent may come.
-// Call it once Run has returned. A released Node has no such condition, and gets none.
+// It is the last write. A released Node has no such condition, and gets none.
 func (p *Publisher) PublishStop(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = true
 	node, ok := p.node()
 	if !ok || findCondition(node, report.ReadyCondition) == nil {
 		return nil
@@ -167,8 +173,10 @@ func (p *Publisher) PublishOnce(ctx context.Context) { p.sync(ctx) }
 
 // sync makes the writes that are due, and returns the time until it has more to do, or 0.
 func (p *Publisher) sync(ctx context.Context) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	node, ok := p.node()
-	if !ok {
+	if !ok || p.stopped {
 		return 0
 	}
 	settings, now := p.settings.Load(), time.Now()

@@ -45,14 +45,15 @@ func TestRolloutCostsTwoWritesAndAStopLeavesReadyUnknown(t *testing.T) {
 		f := newFakeNodes("v1.34.3")
 		p, stop := start(t, f, healthyBoard())
 		f.writesIn(settled)
-		stop()
 		expect(t, "error", p.PublishStop(t.Context()), nil)
+		expect(t, "writes of an agent that goes on for its successor's sake", f.writesIn(time.Minute), 1)
+		stop()
 		expect(t, "readiness after the stop", summary(f.get(), report.ReadyCondition), "Unknown/AgentStopped")
 		expect(t, "label", f.get().Labels[report.ExclusiveCPUs.Key()], "true")
 
 		desired := healthyBoard()
 		p, stop = start(t, f, desired)
-		expect(t, "writes", f.writesIn(time.Hour), 2)
+		expect(t, "writes", f.writesIn(time.Hour), 1)
 		expect(t, "readiness under the next agent", summary(f.get(), report.ReadyCondition), "True/Ready")
 
 		p.Configure(Settings{Mode: config.Release})
