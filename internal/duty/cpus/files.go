@@ -112,7 +112,8 @@ func contentsOf(view grants.View, g placement.Grant) contents {
 }
 
 func (f *Files) write(dir string, c contents) error {
-	if f.written[dir] == c {
+	old, known := f.written[dir]
+	if old == c {
 		return nil
 	}
 	delete(f.written, dir)
@@ -120,8 +121,11 @@ func (f *Files) write(dir string, c contents) error {
 		return err
 	}
 	f.label(dir)
-	// cpus comes last, so that one who watches it finds the others current.
-	for _, file := range [][2]string{{"mems", c.mems}, {"nodes", c.nodes}, {"cpus", c.cpus}} {
+	// cpus comes last and always, so that one who watches it finds the others current.
+	for _, file := range [][3]string{{"mems", c.mems, old.mems}, {"nodes", c.nodes, old.nodes}, {"cpus", c.cpus}} {
+		if known && file[1] == file[2] {
+			continue
+		}
 		next := filepath.Join(f.dir, "next")
 		if err := os.WriteFile(next, []byte(file[1]+"\n"), 0o644); err != nil {
 			return err
