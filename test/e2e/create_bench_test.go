@@ -24,7 +24,7 @@ var criCalls = []string{"RunPodSandbox", "CreateContainer", "StartContainer"}
 
 // BenchmarkCreateContainer compares containerd's calls for a pod of 2 exclusive CPUs, beside
 // 16 Burstable containers, with the agent, with one that has no duty, and without. The kubelet makes the calls, and the
-// times are those of containerd's log. It takes 15 samples of each side, whatever b.N is.
+// times are those of containerd's log. It takes 30 samples of each side, whatever b.N is.
 func BenchmarkCreateContainer(b *testing.B) {
 	if err := open(context.WithoutCancel(b.Context()), lab.Standard()); err != nil {
 		b.Fatal(err)
@@ -34,17 +34,16 @@ func BenchmarkCreateContainer(b *testing.B) {
 	c.must(c.Install(c.ctx, strict))
 	c.startNeighbours()
 
-	// This order evens out a drift of the host's speed, and needs few switches.
+	// Rounds even out a drift of the host's speed.
 	var with, idle, without []*corev1.Pod
-	with = append(with, c.turnWithAgent()...)
-	c.must(c.Uninstall(c.ctx))
-	without = slices.Concat(c.turn(false), c.turn(false))
-	c.must(c.Install(c.ctx, strict))
-	with = slices.Concat(with, c.turnWithAgent(), c.turnWithAgent())
-	c.must(c.Install(c.ctx, settings("")))
-	idle = slices.Concat(c.turn(false), c.turn(false), c.turn(false))
-	c.must(c.Uninstall(c.ctx))
-	without = append(without, c.turn(false)...)
+	for range 3 {
+		c.must(c.Install(c.ctx, strict))
+		with = slices.Concat(with, c.turnWithAgent(), c.turnWithAgent())
+		c.must(c.Install(c.ctx, settings("")))
+		idle = slices.Concat(idle, c.turn(false), c.turn(false))
+		c.must(c.Uninstall(c.ctx))
+		without = slices.Concat(without, c.turn(false), c.turn(false))
+	}
 
 	log, err := c.Run(c.ctx, "journalctl -b -u containerd -o cat | grep -E '"+strings.Join(criCalls, "|")+"'")
 	c.must(err)
