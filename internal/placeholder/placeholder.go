@@ -29,8 +29,9 @@ const (
 	// agentTimeout is the time in which an agent must answer to be trusted with that.
 	agentTimeout = time.Second
 	evictTimeout = 15 * time.Second
-	// searchPeriod is the pause between two searches for a kubelet.
+	// searchPeriod is the pause between two searches for the next kubelet. It is rareSearch where none was ever found.
 	searchPeriod = time.Second
+	rareSearch   = time.Minute
 )
 
 // Process waits for the kubelet to end.
@@ -50,11 +51,13 @@ type Process struct {
 func (p Process) Run(ctx context.Context) {
 	for restarts := false; ctx.Err() == nil; {
 		if pid, found := kubelet.LivePID(p.Root); found {
-			if restarts = kubelet.AwaitExit(ctx, pid); !restarts { // the kernel is too old to tell
-				<-ctx.Done()
-			}
+			restarts = kubelet.AwaitExit(ctx, pid)
 		}
-		if restarts && p.isLarge() {
+		if !restarts {
+			notify.Sleep(ctx, rareSearch)
+			continue
+		}
+		if p.isLarge() {
 			if cause := p.askAgent(ctx); cause != nil && ctx.Err() == nil {
 				p.Log.Info("The kubelet has ended and no agent answers, so the placeholder makes way for a small one", "cause", cause)
 				p.evict(ctx)
