@@ -171,3 +171,15 @@ func (s *stalling) answer() {
 	s.release()
 	synctest.Wait()
 }
+
+// A call about such a pod could land late, together with an old value on its class.
+func TestNewAgentLeavesBurstablePodsThatInherit(t *testing.T) {
+	r := newRig(t)
+	pod := r.tree.PodDir(workload.Pod{UID: "b", QoS: workload.Burstable})
+	r.kernel.Mkdir(pod)
+	r.mustApply("0-7", "1-7", "")
+	r.mustApply("0-7", "4-7", "2-3")
+	if r.expect(pod, "4-7"); !r.cpusOf(pod).IsEmpty() {
+		t.Errorf("the pod has the set %s", r.cpusOf(pod))
+	}
+}

@@ -1,9 +1,19 @@
 package cgroup
 
 import (
+	"slices"
+
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/workload"
 )
+
+// burstableHasSets reports whether anyone has ever written the cpuset of a Burstable pod.
+func (t *Tree) burstableHasSets() bool {
+	return slices.ContainsFunc(below(&target{dir: t.classDir(workload.Burstable)}), func(dir string) bool {
+		cpus, err := t.Group(dir).Set(CPUs)
+		return !cpus.IsEmpty() || err != nil && !Vanished(err)
+	})
+}
 
 // burstableTarget is the class's slice. While it has to pass grants down, each of its pods has the pool in its own
 // file. They inherit again in the pass after the one that has narrowed the slice, so none is ever on a grant.

@@ -108,6 +108,7 @@ func (w *Writer) apply(layout Layout) error {
 	if err := w.partitions.trim(layout); err != nil {
 		return err
 	}
+	w.burstableInherits = w.burstableInherits || !w.tree.burstableHasSets()
 	root, err := w.tree.targets(layout, !w.burstableInherits)
 	if err != nil {
 		return fmt.Errorf("list pod cgroups: %w", err)
