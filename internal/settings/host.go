@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/kubelet"
+	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/numa"
 )
 
@@ -34,7 +35,7 @@ type Host struct {
 type NodeFacts struct {
 	Seen bool
 	Mode string
-	// Capacity and Allocatable are in thousandths of a CPU.
+	// Capacity and Allocatable are the kubelet's, in thousandths of a CPU.
 	Capacity, Allocatable int64
 }
 
@@ -43,7 +44,7 @@ func factsOf(node *corev1.Node) NodeFacts {
 		Seen:        true,
 		Mode:        node.Labels[ModeLabel],
 		Capacity:    node.Status.Capacity.Cpu().MilliValue(),
-		Allocatable: node.Status.Allocatable.Cpu().MilliValue(),
+		Allocatable: admission.KubeletCPU(node),
 	}
 }
 

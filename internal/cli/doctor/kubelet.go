@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/kubelet"
+	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/report"
 )
 
@@ -54,10 +55,10 @@ func (e *exam) checkPolicy(context.Context) Check {
 	return ok("the kubelet pins neither CPUs nor memory")
 }
 
-// allocatable returns thousandths of a CPU: the Node's, or else those that the kubelet's settings lead to.
+// allocatable returns thousandths of a CPU: those that the kubelet reports, or else those that its settings lead to.
 func (e *exam) allocatable() (allocatable, capacity int64, known bool) {
 	if e.node != nil {
-		return e.node.Status.Allocatable.Cpu().MilliValue(), e.node.Status.Capacity.Cpu().MilliValue(), true
+		return admission.KubeletCPU(e.node), e.node.Status.Capacity.Cpu().MilliValue(), true
 	}
 	own, err := new(config.File).Resolve(e.kubelet)
 	capacity = int64(e.machine.Online.Len()) * 1000
@@ -68,6 +69,9 @@ func (e *exam) checkAllocatable(context.Context) Check {
 	allocatable, _, known := e.allocatable()
 	if !known {
 		return unknown("neither the Node nor the kubelet's settings were read")
+	}
+	if e.node != nil { // the scheduler goes by this
+		allocatable = e.node.Status.Allocatable.Cpu().MilliValue()
 	}
 	c, reserved := e.settings.CPU, e.reserved.CPUs
 	has := fmt.Sprintf("allocatable is %s CPUs", resource.NewMilliQuantity(allocatable, resource.DecimalSI))

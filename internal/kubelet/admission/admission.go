@@ -32,7 +32,7 @@ func Admitted(pod *corev1.Pod) bool { return pod.Status.StartTime != nil && !End
 func Rejections(node *corev1.Node, pods []*corev1.Pod, next corev1.ResourceList) []Rejection {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !Admitted(pod) })
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	room := newRoom(node.Status.Allocatable, next)
+	room := newRoom(node.Status.Allocatable, afterPolicy(next, node, pods))
 	var rejections []Rejection
 	for _, pod := range pods {
 		cause := selectorCause(pod, node)

@@ -79,6 +79,32 @@ func TestRejections(t *testing.T) {
 	}
 }
 
+func TestRejectionsUnderTheAllocatablePolicy(t *testing.T) {
+	node := parse[corev1.Node](t, `{metadata: {annotations: {stowage.dev/withheld-cpu: "2"}}, status: {allocatable: {cpu: "16"}}}`)
+	pods := []*corev1.Pod{
+		running(t, "old", 1, `{metadata: {annotations: {stowage.dev/placeholder: "true"}}, spec: {containers: [{name: c, resources: {requests: {cpu: 2}}}]}}`),
+		running(t, "new", 2, "spec: {containers: [{name: c, resources: {requests: {cpu: 14}}}]}"),
+	}
+	for _, c := range []struct {
+		pods []*corev1.Pod
+		next string
+		want int
+	}{{pods, "14", 0}, {pods, "13999m", 1}, {pods[1:], "13", 1}} {
+		if got := Rejections(node, c.pods, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(c.next)}); len(got) != c.want {
+			t.Errorf("%d pods under %s CPUs: got %v", len(c.pods), c.next, got)
+		}
+	}
+}
+
+func TestKubeletCPU(t *testing.T) {
+	for annotation, want := range map[string]int64{"": 15000, "14": 14000, "many": 15000, "99": 16000} {
+		node := parse[corev1.Node](t, `status: {capacity: {cpu: "16"}, allocatable: {cpu: "15"}}`)
+		if node.Annotations = map[string]string{KubeletCPUAnnotation: annotation}; KubeletCPU(node) != want {
+			t.Errorf("%q: got %d, want %d", annotation, KubeletCPU(node), want)
+		}
+	}
+}
+
 func TestNeedsLabel(t *testing.T) {
 	from := parse[corev1.Node](t, `metadata: {labels: {zone: a, size: "4"}}`)
 	for _, c := range []struct {
