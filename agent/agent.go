@@ -52,6 +52,8 @@ type Options struct {
 	AutoInstallPullGate bool
 	// Placeholder says that a placeholder pod runs on this node, in the agent's namespace. The start-up taint waits for it.
 	Placeholder bool
+	// AllocatablePolicy says that the chart's admission policy of that name is installed, which keeps the placeholder from costing a pod its place.
+	AllocatablePolicy bool
 	// Profiling serves /debug/pprof/ on the root-only socket in RunDir, never at Listen.
 	Profiling bool
 	// OnHandover, unless nil, is called with true when Run goes on after its context for a successor's sake, and then with false.

@@ -65,7 +65,8 @@ func (a *agent) addDuties() *http.ServeMux {
 	pullsDuty, imagesDuty := a.imageDuties(lister)
 	volumesDuty := volumes.New(volumes.Deps{Settings: a.settings, API: a.api, Node: a.node, Root: a.opts.root, Metrics: a.metrics, Log: a.log})
 	schedulingDuty := scheduling.New(scheduling.Deps{
-		Settings: a.settings.Current, Grants: a.grants, Node: a.node, Pods: a.pods, API: a.api, Namespace: a.opts.pod.Namespace, HasPlaceholder: a.opts.Placeholder,
+		Settings: a.settings.Current, Grants: a.grants, Node: a.node, Pods: a.pods, API: a.api, Namespace: a.opts.pod.Namespace,
+		HasPlaceholder: a.opts.Placeholder, HasAllocatablePolicy: a.opts.AllocatablePolicy,
 		Root: a.root, DevicePlugins: filepath.Join(a.opts.root, host.Root, host.KubeletDir, "device-plugins"), Metrics: a.metrics, Log: a.log,
 	})
 	isolationDuty := isolation.New(isolation.Deps{

@@ -1,4 +1,4 @@
-# Stowage with the chart's default values, for kubectl apply. Written by "make manifest".
+# Stowage with the chart's default values and no placeholder, for kubectl apply. Written by "make manifest".
 # Put your configuration in the ConfigMap: the agents reload it.
 apiVersion: v1
 kind: Namespace
@@ -6,19 +6,6 @@ metadata:
   name: stowage
   labels:
     pod-security.kubernetes.io/enforce: privileged
----
-# Source: stowage/templates/placeholder.yaml
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-metadata:
-  name: stowage-placeholder
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
-# The highest that is not critical, since a kubelet evicts other pods to admit a critical one.
-value: 1000000000
-preemptionPolicy: Never
 ---
 # Source: stowage/templates/resourcequota.yaml
 apiVersion: v1
@@ -38,17 +25,6 @@ spec:
       - scopeName: PriorityClass
         operator: In
         values: [system-node-critical]
----
-# Source: stowage/templates/rbac-placeholder.yaml
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: stowage-placeholder
-  namespace: stowage
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
 ---
 # Source: stowage/templates/rbac.yaml
 apiVersion: v1
@@ -120,11 +96,6 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get]
-  # To learn whether an autoscaler could remove an empty node but for its placeholder.
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [cluster-autoscaler-status]
-    verbs: [list]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
     resourceNames: [stowage-all-pods]
@@ -208,36 +179,6 @@ rules:
     resources: [leases]
     verbs: [list, create, delete]
 ---
-# Source: stowage/templates/rbac-placeholder.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: stowage-placeholder
-  namespace: stowage
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
-rules:
-  - apiGroups: [""]
-    resources: [pods/resize]
-    verbs: [patch]
----
-# Source: stowage/templates/rbac-placeholder.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: stowage-placeholder-eviction
-  namespace: stowage
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
-rules:
-  - apiGroups: [""]
-    resources: [pods/eviction]
-    verbs: [create]
----
 # Source: stowage/templates/rbac-migration.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -255,44 +196,6 @@ roleRef:
 subjects:
   - kind: ServiceAccount
     name: stowage
-    namespace: stowage
----
-# Source: stowage/templates/rbac-placeholder.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: stowage-placeholder
-  namespace: stowage
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: stowage-placeholder
-subjects:
-  - kind: ServiceAccount
-    name: stowage
-    namespace: stowage
----
-# Source: stowage/templates/rbac-placeholder.yaml
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: stowage-placeholder-eviction
-  namespace: stowage
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: stowage-placeholder-eviction
-subjects:
-  - kind: ServiceAccount
-    name: stowage-placeholder
     namespace: stowage
 ---
 # Source: stowage/templates/daemonset.yaml
@@ -347,7 +250,6 @@ spec:
             - --nri-socket=/var/run/nri/nri.sock
             - --log-level=info
             - --install-pull-gate=auto
-            - --placeholder
           env:
             - name: NODE_NAME
               valueFrom:
@@ -367,7 +269,7 @@ spec:
             - name: metrics
               containerPort: 9847
               # This binds nothing. Pods of two versions have two addresses, so that the scheduler lets them overlap.
-              hostIP: 127.62.166.94
+              hostIP: 127.217.89.113
           readinessProbe:
             httpGet:
               path: /readyz
@@ -460,75 +362,6 @@ spec:
             path: /var/lib/kubelet/plugins
             type: DirectoryOrCreate
 ---
-# Source: stowage/templates/placeholder.yaml
-apiVersion: apps/v1
-kind: DaemonSet
-metadata:
-  name: stowage-placeholder
-  namespace: stowage
-  labels: {"app.kubernetes.io/instance":"stowage","app.kubernetes.io/name":"stowage-placeholder"}
-spec:
-  selector:
-    matchLabels: {"app.kubernetes.io/instance":"stowage","app.kubernetes.io/name":"stowage-placeholder"}
-  # The old pod withholds the CPUs until the agent has had time to resize the new one.
-  updateStrategy:
-    type: RollingUpdate
-    rollingUpdate:
-      maxSurge: 100%
-      maxUnavailable: 0
-  minReadySeconds: 10
-  template:
-    metadata:
-      labels: {"app.kubernetes.io/instance":"stowage","app.kubernetes.io/name":"stowage-placeholder"}
-      annotations:
-        stowage.dev/placeholder: "true"
-        stowage.dev/exclusive-cpus: "false"
-        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
-    spec:
-      priorityClassName: stowage-placeholder
-      # It takes no pod address, and starts before the pod network.
-      hostNetwork: true
-      # It watches the kubelet's process, and evicts itself if that ends while no agent runs.
-      hostPID: true
-      serviceAccountName: stowage-placeholder
-      enableServiceLinks: false
-      terminationGracePeriodSeconds: 1
-      nodeSelector:
-        kubernetes.io/os: linux
-      tolerations:
-        - operator: Exists
-      containers:
-        - name: placeholder
-          image: "stowage.dev/stowage:0.1.0"
-          imagePullPolicy: IfNotPresent
-          args:
-            - placeholder
-            - --agent-health=http://127.0.0.1:9847/healthz
-          env:
-            - {name: GOMAXPROCS, value: "1"}
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
-          # Guaranteed, so that its size does not change the weight of the Burstable pods. It would
-          # take long to start under a lower limit, so the agent shrinks it to 10m afterwards.
-          resources:
-            requests: {cpu: 200m, memory: 32Mi}
-            limits: {cpu: 200m, memory: 32Mi}
-          securityContext:
-            runAsUser: 65534
-            runAsNonRoot: true
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: size, mountPath: /etc/stowage, readOnly: true}
-      volumes:
-        - name: size
-          downwardAPI:
-            items:
-              - path: millicpus
-                resourceFieldRef: {containerName: placeholder, resource: requests.cpu, divisor: 1m}
----
 # Source: stowage/templates/confinement-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -580,6 +413,10 @@ spec:
       expression: >-
         variables.resource == "pods" && variables.old.metadata.?deletionTimestamp.hasValue() &&
         request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == variables.old.metadata.uid
+    - name: withinCapacity
+      expression: >-
+        variables.new.?status.?allocatable.?cpu.hasValue() &&
+        !quantity(variables.new.status.allocatable.cpu).isGreaterThan(quantity(variables.new.status.?capacity.?cpu.orValue("0")))
     - name: startupTaints
       expression: '["startup-taint.cluster-autoscaler.kubernetes.io/stowage"]'
   validations:
@@ -629,7 +466,8 @@ spec:
           c.type == "StowageReady" || c.type.startsWith("stowage.dev/") ||
           [variables.old, variables.new].all(p, c in p.?status.?conditions.orValue([]))) &&
         ["capacity", "allocatable"].all(list, o.?status[?list].orValue({}).all(name,
-          name.startsWith("stowage.dev/") || variables.old.?status[?list][?name] == variables.new.?status[?list][?name])) &&
+          name.startsWith("stowage.dev/") || variables.old.?status[?list][?name] == variables.new.?status[?list][?name] ||
+          list == "allocatable" && name == "cpu" && variables.withinCapacity)) &&
         o.?status.?declaredFeatures.orValue([]).all(name,
           name.startsWith("Stowage/") ||
           [variables.old, variables.new].all(p, name in p.?status.?declaredFeatures.orValue([]))))
@@ -637,7 +475,7 @@ spec:
       reason: Forbidden
     - expression: >-
         request.?subResource.orValue("") != "resize" ||
-        variables.old.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "stowage-placeholder")
+        variables.old.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "")
       message: the agent may resize only its placeholder
       reason: Forbidden
 ---
@@ -708,7 +546,7 @@ spec:
         params.metadata.name != request.name ||
         params.metadata.?deletionTimestamp.hasValue() && request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == params.metadata.uid ||
         request.namespace == "stowage" &&
-        params.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "stowage-placeholder") ||
+        params.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "") ||
         params.?status.?phase.orValue("") == "Pending" &&
         [params.status.?initContainerStatuses.orValue([]), params.status.?containerStatuses.orValue([]), params.status.?ephemeralContainerStatuses.orValue([])].all(
         list, list.all(c, c.?containerID.orValue("") == "" && c.?restartCount.orValue(0) == 0 &&
@@ -745,31 +583,6 @@ spec:
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
       message: the agent may only empty this binding
-      reason: Forbidden
----
-# Source: stowage/templates/rbac-placeholder.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: stowage-placeholder
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE]
-        resources: [pods/eviction]
-  matchConditions:
-    - name: placeholder
-      expression: request.userInfo.username == "system:serviceaccount:stowage:stowage-placeholder"
-  validations:
-    - expression: request.userInfo.?extra[?"authentication.kubernetes.io/pod-name"][?0].orValue("") == request.name
-      message: a placeholder may evict only itself
       reason: Forbidden
 ---
 # Source: stowage/templates/confinement-policy.yaml
@@ -825,17 +638,4 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: stowage-all-pods
-  validationActions: [Deny]
----
-# Source: stowage/templates/rbac-placeholder.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: stowage-placeholder
-  labels:
-    app.kubernetes.io/name: stowage
-    app.kubernetes.io/instance: "stowage"
-    app.kubernetes.io/version: "0.1.0"
-spec:
-  policyName: stowage-placeholder
   validationActions: [Deny]

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"stowage.dev/stowage/agent"
 	"stowage.dev/stowage/internal/kube"
 	"stowage.dev/stowage/internal/placeholder"
 )
@@ -20,14 +19,18 @@ import (
 func newPlaceholderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "placeholder",
-		Short:   "Wait, as the chart's placeholder pod, and evict that if the kubelet restarts without the agent",
+		Short:   "Wait, as the chart's placeholder pod",
 		Example: "  stowage placeholder",
 		Hidden:  true,
 		Args:    cobra.NoArgs,
 	}
 	process := placeholder.Process{Root: os.DirFS("/"), SizeFile: "/etc/stowage/millicpus", Log: slog.Default()}
-	cmd.Flags().StringVar(&process.AgentHealth, "agent-health", "http://127.0.0.1"+agent.DefaultListen+"/healthz", "the URL of the agent's liveness probe")
+	cmd.Flags().StringVar(&process.AgentHealth, "agent-health", "", "the URL of the agent's liveness probe; with it the pod evicts itself if the kubelet restarts without the agent")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if process.AgentHealth == "" {
+			<-cmd.Context().Done()
+			return nil
+		}
 		config, err := rest.InClusterConfig()
 		if err != nil {
 			return fmt.Errorf("find the API server; run in a pod: %w", err)

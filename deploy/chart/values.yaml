@@ -65,8 +65,10 @@ pullGate:
 
 placeholder:
   # A tiny pod on each node, which the agent resizes to the CPUs that the scheduler counts and pods cannot use.
-  # It needs Kubernetes 1.33, and is left out before that.
-  enabled: true
+  # auto:  from Kubernetes 1.36, where an admission policy keeps it from ever costing a pod its place.
+  # true:  from Kubernetes 1.33. Read docs/scheduling.md first.
+  # false: nowhere.
+  enabled: auto
 
 exclusiveCPUsPolicy:
   # An admission policy that has each pod which would get a grant request stowage.dev/exclusive-cpus,

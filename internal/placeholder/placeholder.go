@@ -1,4 +1,4 @@
-// Package placeholder is the process of the placeholder pod.
+// Package placeholder is the process of the placeholder pod in a cluster that is too old for the allocatable policy.
 //
 // A restarted kubelet admits that pod at its last size, and fails younger pods if it then has less to offer. The agent
 // takes the pod out of the way where that would happen. Without an agent nobody can tell, so the pod goes by itself.

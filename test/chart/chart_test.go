@@ -60,7 +60,7 @@ func fileOf(t *testing.T, args ...string) string {
 	return configMap.Data["config.yaml"] + string(configMap.BinaryData["config.yaml"])
 }
 
-const manifestHead = `# Stowage with the chart's default values, for kubectl apply. Written by "make manifest".
+const manifestHead = `# Stowage with the chart's default values and no placeholder, for kubectl apply. Written by "make manifest".
 # Put your configuration in the ConfigMap: the agents reload it.
 apiVersion: v1
 kind: Namespace
@@ -72,8 +72,8 @@ metadata:
 
 func TestManifestIsCurrent(t *testing.T) {
 	const path = "../../deploy/stowage.yaml"
-	// Nothing recomputes a checksum in a plain manifest.
-	objects, err := render(t, "--set=liveReload=true,uninstall.release=false")
+	// Nothing recomputes a checksum in a plain manifest, and it must suit the oldest cluster.
+	objects, err := render(t, "--set=liveReload=true,uninstall.release=false,placeholder.enabled=false")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -86,6 +86,22 @@ func TestManifestIsCurrent(t *testing.T) {
 	got, err := os.ReadFile(path)
 	if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
 		t.Errorf("run make manifest (%v):\n%s", err, diff)
+	}
+}
+
+func TestPlaceholderByVersion(t *testing.T) {
+	const guarded, evicting = "--placeholder --allocatable-policy MutatingAdmissionPolicy", "--placeholder --agent-health"
+	for _, c := range [][3]string{
+		{"1.36.0-eks-1", "auto", guarded}, {"1.37.2", "true", guarded}, {"1.37.2", "null", guarded}, {"1.37.2", "false", ""},
+		{"1.35.9", "auto", ""}, {"1.33.0", "true", evicting}, {"1.32.9", "true", ""},
+	} {
+		text, err := render(t, "--kube-version="+c[0], "--set=placeholder.enabled="+c[1])
+		found := slices.DeleteFunc([]string{"--placeholder", "--allocatable-policy", "--agent-health", "MutatingAdmissionPolicy"}, func(word string) bool {
+			return !strings.Contains(text, word)
+		})
+		if got := strings.Join(found, " "); err != nil || got != c[2] {
+			t.Errorf("%s on %s: got %q (%v), want %q", c[1], c[0], got, err, c[2])
+		}
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -87,6 +89,12 @@ func confinedEvictions(n *node) {
 // ownEvictions covers the two that remove themselves: a placeholder, and an agent that is being replaced.
 func ownEvictions(n *node) {
 	const placeholder = lab.Release + "-placeholder"
+	// Only before the allocatable policy does a placeholder have that right.
+	rights, err := n.Helm(n.ctx, "template", lab.Release, "deploy/chart", "--kube-version=1.35.0", "--set=placeholder.enabled=true", "--show-only=templates/rbac-placeholder.yaml")
+	n.must(err)
+	file := filepath.Join(n.t.TempDir(), "rights.yaml")
+	n.must(os.WriteFile(file, []byte(rights), 0o600))
+	n.kubectl("apply", "-f", file)
 	cluster, tokens := fleet.Cluster{Lab: n.Lab}, map[string]*rest.Config{}
 	for name, account := range map[string]string{"staying": lab.Release, "replaced": lab.Release, "large": placeholder} {
 		pod := lab.Pod(name, lab.Container("c", lab.BestEffort()))

@@ -1,9 +1,12 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -12,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/duty/scheduling"
+	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/numatest"
 	"stowage.dev/stowage/internal/placement"
 	"stowage.dev/stowage/internal/workload"
@@ -105,4 +109,42 @@ func roomPolicy(n *node) {
 			n.t.Errorf("a pod that is %s requests %d", name, got)
 		}
 	}
+}
+
+// allocatablePolicy writes to a Node as its kubelet and others do.
+func allocatablePolicy(n *node) {
+	cluster := fleet.Cluster{Lab: n.Lab}
+	agent, err := cluster.AddNode(n.ctx, "held", "v1.37.2")
+	n.must(err)
+	heartbeat := time.Now()
+	report := func(cpus string) error {
+		heartbeat = heartbeat.Add(time.Minute)
+		return cluster.PatchStatus(n.ctx, "held", fmt.Sprintf(
+			`{"capacity":{"cpu":"18"},"allocatable":{"cpu":%q},"conditions":[{"type":"Ready","lastHeartbeatTime":%q}]}`, cpus, heartbeat.Format(time.RFC3339)))
+	}
+	expect := func(after, want string) {
+		n.t.Helper()
+		if got := n.kubectl("get", "node/held", "-o", "jsonpath="+allocatablePath); got != want {
+			n.t.Errorf("after %s: got %q, want %q", after, got, want)
+		}
+	}
+	byAgent := func(withheld, cpus string) {
+		n.expectAnswer(agent, request{http.MethodPatch, "/api/v1/nodes/held/status", fmt.Sprintf(
+			`{"metadata":{"annotations":{%q:%s}},"status":{"allocatable":{"cpu":%q}}}`, admission.WithheldAnnotation, withheld, cpus)}, "")
+	}
+	n.must(errors.Join(report("18"), report("16")))
+	expect("reports without a placeholder", "16  ")
+	byAgent(`"1999m"`, "16")
+	for _, c := range [][2]string{{"16", "16 1999m "}, {"18", "16 1999m 18"}, {"15100m", "16 1999m 15100m"}, {"16", "16 1999m "}, {"12", "13999m 1999m 12"}, {"12", "13999m 1999m 12"}} {
+		n.must(report(c[0]))
+		expect("a report of "+c[0], c[1])
+	}
+	n.must(cluster.PatchStatus(n.ctx, "held", `{"conditions":[{"type":"Ready","status":"Unknown"}]}`))
+	expect("another's write", "13999m 1999m 12")
+	byAgent(`"0"`, "7")
+	n.must(report("16"))
+	expect("the agent has lowered it", "7 0 16")
+	byAgent(`"much"`, "7")
+	n.must(report("16"))
+	expect("a bad annotation", "16 much 16")
 }

@@ -3,14 +3,43 @@ package e2e
 import (
 	"context"
 	"errors"
-	"strings"
+	"path"
 	"testing"
 
 	"stowage.dev/stowage/test/lab"
 )
 
+const (
+	restartReservingTwo = "systemctl stop kubelet; echo 'reservedSystemCPUs: 0-1' >>" + kubeletConfig + "; systemctl start kubelet"
+	bootEdit            = "/etc/systemd/system/kubelet.service.d/90-boot-edit.conf"
+)
+
+func (n *node) undoKubeletEdits(ctx context.Context) error {
+	_, err := n.Run(ctx, "sed -i -e /^reservedSystemCPUs/d -e /^cpuManagerPolicy/d "+kubeletConfig+"; "+restartWithoutCheckpoints)
+	return err
+}
+
+func (n *node) startAPIServerAfterTheKubelet() {
+	n.eventually("the new kubelet", func() error {
+		_, err := n.Run(n.ctx, "busybox wget -qO- http://127.0.0.1:10248/healthz")
+		return err
+	})
+	n.must(n.StartAPIServer(n.ctx))
+}
+
+// removeAgent leaves the rest of the release as it is. The agent returns with the step's end at the latest.
+func (n *node) removeAgent() (bringBack func()) {
+	selectNodes := func(ctx context.Context, value string) error {
+		_, err := n.Kubectl(ctx, "patch", "daemonset", "-n", lab.Namespace, lab.Release, "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"nowhere":`+value+`}}}}}`)
+		return err
+	}
+	n.cleanup(func(ctx context.Context) error { return selectNodes(ctx, "null") })
+	n.must(errors.Join(selectNodes(n.ctx, `"here"`), n.WaitNoAgent(n.ctx)))
+	return func() { n.must(selectNodes(n.ctx, "null")) }
+}
+
 // With the placeholder's 1999m, the pod would not fit into the 14 CPUs of the restarted kubelet.
-func TestSchedulingFailsNoPodWhenAllocatableFallsDuringAFault(t *testing.T) {
+func TestSchedulingFailsNoPodWhenAllocatableFalls(t *testing.T) {
 	onlyInFull(t)
 	n := use(t)
 	n.install(settings(alignedFile), withPlaceholder)
@@ -19,39 +48,59 @@ func TestSchedulingFailsNoPodWhenAllocatableFallsDuringAFault(t *testing.T) {
 	n.start(fits)
 	keepsProcess := n.samePIDs(fits)
 
-	lowerAllocatable := func(n *node, fault, repair func()) {
-		n.placeholderRunsWith("1999m")
-		large := n.placeholderName()
-		n.cleanup(func(ctx context.Context) error {
-			_, err := n.Run(ctx, "sed -i /^reservedSystemCPUs/d "+kubeletConfig+"; systemctl restart kubelet")
-			return err
+	// Each step ends with a kubelet that offers 16 CPUs again.
+	lower := func(name, placeholderSize string, restart func(n *node)) {
+		n.step(name, func(n *node) {
+			n.placeholderRunsWith("1999m")
+			n.shows(guestNode, allocatablePath, "16 1999m ")
+			n.cleanup(n.undoKubeletEdits)
+			staysUnbound := n.leavePending("too-much", "600m")
+			restart(n)
+			n.shows(guestNode, allocatablePath, "14  ")
+			n.placeholderHas(placeholderSize)
+			n.awaitAdmission(fits)
+			keepsProcess(n)
+			staysUnbound(n)
 		})
-		fault()
-		n.sh("systemctl stop kubelet; echo 'reservedSystemCPUs: 0-1' >>%s; systemctl start kubelet", kubeletConfig)
-		repair()
-		n.shows(guestNode, "{.status.allocatable.cpu}", "14")
-		n.awaitAdmission(fits)
-		keepsProcess(n)
-		// The kubelet may admit by the Node's old allocatable, so a pod that survives is not proof enough.
-		if pods := n.kubectl("get", "pods", "-n", lab.Namespace, "-o", "name"); strings.Contains(pods, large) {
-			n.t.Error("the kubelet has started with the large placeholder")
-		}
 	}
-	n.step("the API server is down", func(n *node) {
-		lowerAllocatable(n, func() { n.must(n.StopAPIServer(n.ctx)) }, func() {
-			n.eventually("the new kubelet", func() error {
-				_, err := n.Run(n.ctx, "busybox wget -qO- http://127.0.0.1:10248/healthz")
-				return err
-			})
-			n.must(n.StartAPIServer(n.ctx))
+	lower("the kubelet restarts", "10m", func(n *node) { n.sh(restartReservingTwo) })
+	lower("the kubelet becomes static", "200m", func(n *node) {
+		n.sh("printf 'cpuManagerPolicy: static\\nreservedSystemCPUs: 0-1\\n' >>%s; %s", kubeletConfig, restartWithoutCheckpoints)
+	})
+	lower("the API server is down", "10m", func(n *node) {
+		n.must(n.StopAPIServer(n.ctx))
+		n.sh(restartReservingTwo)
+		n.startAPIServerAfterTheKubelet()
+	})
+	lower("the agent is down", "10m", func(n *node) {
+		bringBack := n.removeAgent()
+		n.sh(restartReservingTwo)
+		n.shows(guestNode, allocatablePath, "15999m 1999m 14")
+		n.step("and the kubelet restarts again", func(n *node) {
+			n.sh("systemctl restart kubelet")
+			n.awaitAdmission(fits)
+			n.placeholderRunsWith("1999m")
+		})
+		bringBack()
+	})
+	lower("pods leave no room for even an idle placeholder", "200m", func(n *node) {
+		rest := unbound("rest", lab.Burstable("490m"))
+		n.start(rest)
+		n.sh(restartReservingTwo)
+		n.shows(guestNode, allocatablePath, "14  ")
+		n.step("and the kubelet restarts again", func(n *node) {
+			n.sh("systemctl restart kubelet")
+			n.awaitAdmission(rest)
 		})
 	})
-	n.step("the agent is down", func(n *node) {
-		selectNodes := func(ctx context.Context, value string) error {
-			_, err := n.Kubectl(ctx, "patch", "daemonset", "-n", lab.Namespace, lab.Release, "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"nowhere":`+value+`}}}}}`)
+	lower("the node is reset, and its boot edits the kubelet's file", "10m", func(n *node) {
+		n.cleanup(func(ctx context.Context) error {
+			_, err := n.Run(ctx, "rm "+bootEdit+"; systemctl daemon-reload")
 			return err
-		}
-		n.cleanup(func(ctx context.Context) error { return selectNodes(ctx, "null") })
-		lowerAllocatable(n, func() { n.must(errors.Join(selectNodes(n.ctx, `"here"`), n.WaitNoAgent(n.ctx))) }, func() {})
+		})
+		n.sh(`mkdir -p %s; printf '[Service]\nExecStartPre=sh -c "echo reservedSystemCPUs: 0-1 >>%s"\n' >%s`, path.Dir(bootEdit), kubeletConfig, bootEdit)
+		n.must(n.Reboot(n.ctx))
+		n.process(fits.Name, "c")
+		keepsProcess = n.samePIDs(fits)
 	})
 }

@@ -26,10 +26,13 @@ import (
 )
 
 const (
-	withPlaceholder = "placeholder.enabled=true"
+	// withPlaceholder is the chart's default, which the lab overrides.
+	withPlaceholder = "placeholder.enabled=auto"
 	withRoomPolicy  = "exclusiveCPUsPolicy.enabled=true"
 	alignedFile     = "cpuManagerPolicy: static\nreservedSystemCPUs: 0-1\n" + strictOption + "topologyManagerPolicy: single-numa-node\n"
 	offerPath       = `{.status.allocatable.stowage\.dev/exclusive-cpus}`
+	// allocatablePath gives allocatable CPU, what is withheld of it, and the kubelet's own amount if that differs.
+	allocatablePath = `{.status.allocatable.cpu} {.metadata.annotations.stowage\.dev/withheld-cpu} {.metadata.annotations.stowage\.dev/kubelet-allocatable-cpu}`
 )
 
 // unbound returns a pod for the scheduler to bind.
@@ -62,6 +65,19 @@ func (n *node) placeholderShows(containers, cpus string) {
 			"jsonpath={.items[*]."+containers+"[0].resources.requests.cpu}")
 		return errors.Join(err, unless(got == cpus, "it requests %q", got))
 	})
+}
+
+// leavePending creates a pod that the scheduler would bind the moment that the node offered too much, and returns a check that it has not.
+func (n *node) leavePending(name, cpus string) func(*node) {
+	n.t.Helper()
+	n.create(unbound(name, lab.Burstable(cpus)))
+	n.unschedulable(name, "Insufficient cpu")
+	return func(n *node) {
+		n.t.Helper()
+		if n.kubectl("get", "pod", name, "-o", "jsonpath={.spec.nodeName}") != "" {
+			n.t.Errorf("%s was bound, beyond the CPUs that pods can use", name)
+		}
+	}
 }
 
 func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
@@ -107,42 +123,6 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.install(settings(alignedFile), withPlaceholder)
 		n.placeholderHas("1999m")
 	})
-	undoEdit := func(ctx context.Context) error {
-		_, err := n.Run(ctx, "sed -i -e /^reservedSystemCPUs/d -e /^cpuManagerPolicy/d "+kubeletConfig+"; "+restartWithoutCheckpoints)
-		return err
-	}
-	n.step("it goes when the kubelet is restarted at once with a lower allocatable", func(n *node) {
-		n.placeholderRunsWith("1999m")
-		n.cleanup(undoEdit)
-		large := n.placeholderName()
-		n.sh("systemctl stop kubelet; echo 'reservedSystemCPUs: 0-1' >>%s; systemctl start kubelet", kubeletConfig)
-		// The kubelet may admit by the Node's old allocatable, so a pod that survives does not prove this.
-		if n.placeholderHas("10m"); n.placeholderName() == large {
-			n.t.Error("the kubelet has started with the large placeholder")
-		}
-		n.awaitAdmission(fits)
-		keepsProcess(n)
-	})
-	n.step("and when the kubelet becomes static", func(n *node) {
-		n.placeholderRunsWith("1999m")
-		n.cleanup(undoEdit)
-		n.sh("printf 'cpuManagerPolicy: static\\nreservedSystemCPUs: 0-1\\n' >>%s; %s", kubeletConfig, restartWithoutCheckpoints)
-		n.awaitAdmission(fits)
-		keepsProcess(n)
-		n.placeholderHas("200m")
-	})
-	n.step("it shrinks while a kubelet that will lower allocatable still runs", func(n *node) {
-		n.placeholderRunsWith("1999m")
-		n.cleanup(undoEdit)
-		n.kubectl("rollout", "status", "-n", lab.Namespace, "daemonset/stowage-placeholder")
-		n.sh("echo 'reservedSystemCPUs: 0-1' >>%s", kubeletConfig)
-		n.placeholderRunsWith("490m")
-		n.sh("systemctl restart kubelet")
-		n.shows(guestNode, conditionPath(report.ExcessAllocatableCondition, "reason"), "AllocatableFits")
-		n.placeholderHas("10m")
-		n.awaitAdmission(fits)
-		keepsProcess(n)
-	})
 	n.step("it blocks no drain", func(n *node) {
 		n.cleanup(func(ctx context.Context) error { _, err := n.Kubectl(ctx, "uncordon", lab.NodeName); return err })
 		n.placeholderHas("1999m")
@@ -165,6 +145,7 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 		n.install(settings(alignedFile+"mode: observe"), withPlaceholder)
 		n.placeholderHas("10m")
 		n.shows(guestNode, offerPath, "")
+		n.shows(guestNode, allocatablePath, "16  ")
 	})
 }
 
@@ -180,9 +161,17 @@ func TestSchedulingLetsAnAutoscalerRemoveAnEmptyNode(t *testing.T) {
 	n.deleteLater(status...)
 	n.install(settings(strings.Replace(alignedFile, "0-1", "0-8", 1)), withPlaceholder)
 	n.placeholderHas("8999m")
-	n.placeholderHas("7989m") // with the agent's 10m, just under half
-	n.kubectl(append([]string{"delete"}, status...)...)
-	n.placeholderHas("8999m")
+	staysUnbound := n.leavePending("too-much", "7100m")
+
+	n.placeholderRunsWith("10m")
+	n.shows(guestNode, allocatablePath, "7 0 16")
+	n.sh("systemctl restart kubelet")
+	fits := unbound("fits", lab.Burstable("6500m"))
+	n.start(fits)
+	n.placeholderRunsWith("8999m")
+	n.shows(guestNode, allocatablePath, "16 8999m ")
+	n.awaitAdmission(fits)
+	staysUnbound(n)
 }
 
 func TestSchedulingBindsOnlyWhereAGrantFits(t *testing.T) {
@@ -232,6 +221,7 @@ func TestSchedulingBindsOnlyWhereAGrantFits(t *testing.T) {
 		out, err := n.HelmCommand(n.ctx, "uninstall", lab.Release).CombinedOutput()
 		n.must(err)
 		n.must(n.WaitNoAgent(n.ctx))
+		n.shows(guestNode, allocatablePath, "16  ")
 		found := regexp.MustCompile("`kubectl (patch node [^`]*)`").FindSubmatch(out)
 		if found == nil {
 			n.t.Fatalf("helm printed no command:\n%s", out)

@@ -39,6 +39,7 @@ func TestStatusOnTheAPIServer(t *testing.T) {
 	n.step("declared features by policy", declaredByThePolicy)
 	n.step("turns to migrate", migrationTurns)
 	n.step("requests by policy", roomPolicy)
+	n.step("allocatable by policy", allocatablePolicy)
 }
 
 // startAgent adds a Node and runs its agent until the test ends.

@@ -47,7 +47,7 @@ func confinement(n *node) {
 	n.must(err)
 	_, err = cluster.AddNode(n.ctx, "theirs", "v1.37.2")
 	n.must(err)
-	const room = `"allocatable":{"cpu":"4","memory":"1Gi"}`
+	const room = `"capacity":{"cpu":"4"},"allocatable":{"cpu":"4","memory":"1Gi"}`
 	n.must(errors.Join(cluster.PatchStatus(n.ctx, "mine", `{"declaredFeatures":["Own"],`+room+`}`), cluster.PatchStatus(n.ctx, "theirs", `{`+room+`}`)))
 	n.kubectl("create", "serviceaccount", "default")
 	for _, name := range []string{"mine", "theirs"} {
@@ -94,7 +94,10 @@ func confinement(n *node) {
 		{patch(ownPods+"agent/resize", grow), "only its placeholder"},
 		{patch(ownPods+"agent/status", `{"metadata":{"labels":{"app.kubernetes.io/instance":null}}}`), "only labels under"},
 		{patch(nodes+"mine/status", `{"status":{"capacity":{"stowage.dev/x":"4"},"allocatable":{"stowage.dev/x":"4"}}}`), ""},
+		{patch(nodes+"mine/status", `{"status":{"allocatable":{"cpu":"3"}}}`), ""},
 		{patch(nodes+"mine/status", `{"status":{"allocatable":{"cpu":"99"}}}`), status},
+		{patch(nodes+"mine/status", `{"status":{"allocatable":{"cpu":null}}}`), status},
+		{patch(nodes+"mine/status", `{"status":{"allocatable":{"memory":"1Mi"}}}`), status},
 		{patch(nodes+"theirs", ownLabel), notItsOwn},
 		{patch(nodes+"theirs/status", ownLabel), notItsOwn},
 		{patch(csiNodes+"theirs", count), notItsOwn},

@@ -49,6 +49,9 @@ spec:
         {{- if include "stowage.placeholderName" . }}
         - --placeholder
         {{- end }}
+        {{- if include "stowage.allocatablePolicyName" . }}
+        - --allocatable-policy
+        {{- end }}
         {{- if .Values.profiling }}
         - --profiling
         {{- end }}

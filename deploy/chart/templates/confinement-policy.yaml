@@ -53,6 +53,10 @@ spec:
       expression: >-
         variables.resource == "pods" && variables.old.metadata.?deletionTimestamp.hasValue() &&
         request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == variables.old.metadata.uid
+    - name: withinCapacity
+      expression: >-
+        variables.new.?status.?allocatable.?cpu.hasValue() &&
+        !quantity(variables.new.status.allocatable.cpu).isGreaterThan(quantity(variables.new.status.?capacity.?cpu.orValue("0")))
     - name: startupTaints
       expression: {{ $taints | uniq | toJson | squote }}
   validations:
@@ -100,7 +104,8 @@ spec:
           c.type == "StowageReady" || c.type.startsWith("stowage.dev/") ||
           [variables.old, variables.new].all(p, c in p.?status.?conditions.orValue([]))) &&
         ["capacity", "allocatable"].all(list, o.?status[?list].orValue({}).all(name,
-          name.startsWith("stowage.dev/") || variables.old.?status[?list][?name] == variables.new.?status[?list][?name])) &&
+          name.startsWith("stowage.dev/") || variables.old.?status[?list][?name] == variables.new.?status[?list][?name] ||
+          list == "allocatable" && name == "cpu" && variables.withinCapacity)) &&
         o.?status.?declaredFeatures.orValue([]).all(name,
           name.startsWith("Stowage/") ||
           [variables.old, variables.new].all(p, name in p.?status.?declaredFeatures.orValue([]))))

@@ -1,5 +1,6 @@
 {{- with $name := include "stowage.placeholderName" . -}}
 {{- $labels := dict "app.kubernetes.io/name" "stowage-placeholder" "app.kubernetes.io/instance" $.Release.Name | toJson -}}
+{{- $evictsItself := not (include "stowage.allocatablePolicyName" $) -}}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
@@ -37,9 +38,12 @@ spec:
       priorityClassName: {{ $name }}
       # It takes no pod address, and starts before the pod network.
       hostNetwork: true
+      {{- if $evictsItself }}
       # It watches the kubelet's process, and evicts itself if that ends while no agent runs.
       hostPID: true
+      {{- end }}
       serviceAccountName: {{ $name }}
+      automountServiceAccountToken: {{ $evictsItself }}
       enableServiceLinks: false
       terminationGracePeriodSeconds: 1
       {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
@@ -54,14 +58,18 @@ spec:
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args:
             - placeholder
+            {{- if $evictsItself }}
             - --agent-health=http://127.0.0.1:{{ $.Values.port }}/healthz
+            {{- end }}
           env:
             - {name: GOMAXPROCS, value: "1"}
+            {{- if $evictsItself }}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             {{- with include "stowage.apiServerEnv" $ }}
             {{- . | nindent 12 }}
+            {{- end }}
             {{- end }}
           # Guaranteed, so that its size does not change the weight of the Burstable pods. It would
           # take long to start under a lower limit, so the agent shrinks it to 10m afterwards.
@@ -74,6 +82,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          {{- if $evictsItself }}
           volumeMounts:
             - {name: size, mountPath: /etc/stowage, readOnly: true}
       volumes:
@@ -82,4 +91,5 @@ spec:
             items:
               - path: millicpus
                 resourceFieldRef: {containerName: placeholder, resource: requests.cpu, divisor: 1m}
+          {{- end }}
 {{- end }}

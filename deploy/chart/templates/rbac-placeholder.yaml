@@ -6,11 +6,12 @@ metadata:
   namespace: {{ $.Release.Namespace }}
   labels:
     {{- include "stowage.labels" $ | nindent 4 }}
-{{- /* The agent resizes the placeholder, and that can evict itself. */}}
-{{- range $right := list
-  (dict "role" $name "account" (include "stowage.serviceAccountName" $) "resource" "pods/resize" "verb" "patch")
-  (dict "role" (print $name "-eviction") "account" $name "resource" "pods/eviction" "verb" "create")
-}}
+{{- $rights := list (dict "role" $name "account" (include "stowage.serviceAccountName" $) "resource" "pods/resize" "verb" "patch") }}
+{{- $evictsItself := not (include "stowage.allocatablePolicyName" $) }}
+{{- if $evictsItself }}
+{{- $rights = append $rights (dict "role" (print $name "-eviction") "account" $name "resource" "pods/eviction" "verb" "create") }}
+{{- end }}
+{{- range $right := $rights }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -40,7 +41,7 @@ subjects:
     name: {{ $right.account }}
     namespace: {{ $.Release.Namespace }}
 {{- end }}
-{{- if $.Values.confinementPolicy.enabled }}
+{{- if and $evictsItself $.Values.confinementPolicy.enabled }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

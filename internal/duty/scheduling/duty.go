@@ -22,6 +22,7 @@ import (
 	"stowage.dev/stowage/internal/grants"
 	"stowage.dev/stowage/internal/kube"
 	"stowage.dev/stowage/internal/kubelet"
+	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/notify"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/settings"
@@ -44,6 +45,8 @@ type Deps struct {
 	// Namespace is the agent's own, and so the placeholder's. HasPlaceholder is true if one is to come.
 	Namespace      string
 	HasPlaceholder bool
+	// HasAllocatablePolicy is true if the API server acts on admission.WithheldAnnotation.
+	HasAllocatablePolicy bool
 	// Root holds the host's proc.
 	Root fs.FS
 	// DevicePlugins is the kubelet's folder of that name.
@@ -59,7 +62,10 @@ type Duty struct {
 	nodeChanged notify.Trigger
 	largest     prometheus.Gauge
 	started     time.Time
+	node        ownNode
 	offer       offerWriter
+	allocatable allocatableWriter
+	probes      probes
 	resizer     resizer
 	scaleDown   scaleDown
 	// endedKubelet is the one that was seen to end, for as long as its restart lasts.
@@ -77,8 +83,9 @@ type Duty struct {
 
 // New returns a duty that does nothing until Run.
 func New(deps Deps) *Duty {
-	d := &Duty{Deps: deps, nodeChanged: notify.NewTrigger(), started: time.Now()}
-	d.offer = offerWriter{node: d.Node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
+	d := &Duty{Deps: deps, nodeChanged: notify.NewTrigger(), started: time.Now(), node: ownNode{watcher: deps.Node}, probes: probes{}}
+	d.allocatable = allocatableWriter{node: &d.node, log: d.Log}
+	d.offer = offerWriter{node: &d.node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
 	d.resizer.api = d.API
 	d.scaleDown = scaleDown{hasAutoscaler: d.API.HasClusterAutoscaler, log: d.Log}
 	d.largest = promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
@@ -127,7 +134,7 @@ func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Durati
 	next := duty.Status{Generation: s.Generation, Health: duty.Healthy}
 	defer d.Update(func(status *duty.Status) { *status = next })
 
-	node, seen := d.Node.Get()
+	node, seen := d.node.get()
 	view := d.Grants.ViewOf("")
 	releases := s.Mode == config.Release
 	// Until the CPU duty has taken these settings up, the Node keeps what an earlier agent wrote.
@@ -145,7 +152,7 @@ func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Durati
 
 	// A kubelet may restart during an outage, so the placeholder follows the last known pods.
 	excess := excessOf(s, view.Rules, node)
-	withheld := d.withhold(ctx, s, acts && !view.Rules.KubeletPinsCPUs && !s.HandsBack, excess, node, pods)
+	withheld := d.withhold(ctx, s, acts && !view.Rules.KubeletPinsCPUs && !s.HandsBack, excess.usable, node, pods)
 	if !d.Pods.Live() {
 		return notify.Sooner(unknown(), withheld.recheck)
 	}
@@ -165,19 +172,22 @@ func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Durati
 		d.Log.Warn("Could not publish the room for grants; will try again", "err", err)
 	}
 	if releases {
-		next.LeftInCluster, next.Notes = left(node.Name, capacity, offerWait > 0, withheld)
+		next.LeftInCluster, next.Notes = left(node, capacity, offerWait > 0, withheld)
 	}
 	return notify.Sooner(offerWait, withheld.recheck)
 }
 
-func left(node string, capacity int64, unwritten bool, withheld withholding) (inCluster, notes []string) {
+func left(node *corev1.Node, capacity int64, unwritten bool, withheld withholding) (inCluster, notes []string) {
 	if unwritten {
 		inCluster = append(inCluster, "the Node offers "+string(Resource))
 	} else if capacity > 0 {
-		notes = append(notes, fmt.Sprintf("once the pods that request %s have ended, run `kubectl patch node %s --subresource=status -p '%s'`", Resource, node, offerPatch(0, 0)))
+		notes = append(notes, fmt.Sprintf("once the pods that request %s have ended, run `kubectl patch node %s --subresource=status -p '%s'`", Resource, node.Name, offerPatch(0, 0)))
 	}
 	if withheld.milli > idleMilli && withheld.refusal == nil {
 		inCluster = append(inCluster, "the placeholder withholds CPUs")
+	}
+	if _, found := node.Annotations[admission.WithheldAnnotation]; found && withheld.refusal == nil {
+		inCluster = append(inCluster, "the Node has the annotation "+admission.WithheldAnnotation)
 	}
 	return inCluster, notes
 }

@@ -14,8 +14,7 @@ import (
 
 // excess is the CPUs that allocatable counts and pods cannot use. Amounts are in thousandths.
 type excess struct {
-	milli, allocatable int64
-	usable             int
+	milli, allocatable, usable int64
 	// fix is what would make the kubelet count rightly.
 	fix string
 }
@@ -26,12 +25,12 @@ func excessOf(s *settings.Snapshot, rules grants.Rules, node *corev1.Node) exces
 		usable = usable.Difference(rules.Policy.Reserved)
 		fix = fmt.Sprintf("set reservedSystemCPUs: %q in the kubelet's configuration", s.Reservation.CPUs.String())
 	}
-	allocatable := node.Status.Allocatable.Cpu().MilliValue()
-	return excess{max(allocatable-int64(usable.Len())*1000, 0), allocatable, usable.Len(), fix}
+	allocatable, usableMilli := node.Status.Allocatable.Cpu().MilliValue(), int64(usable.Len())*1000
+	return excess{max(allocatable-usableMilli, 0), allocatable, usableMilli, fix}
 }
 
 func (e excess) condition(withheld withholding) report.Condition {
-	message := fmt.Sprintf("allocatable is %s CPUs and pods can use %d", milliCPUs(e.allocatable), e.usable)
+	message := fmt.Sprintf("allocatable is %s CPUs and pods can use %s", milliCPUs(e.allocatable), milliCPUs(e.usable))
 	switch {
 	case e.milli == 0:
 		return report.NewCondition(report.ExcessAllocatableCondition, false, "AllocatableFits", message)

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/internal/host"
 	"stowage.dev/stowage/internal/kube"
@@ -27,13 +26,12 @@ const (
 	markerName = "stowage-keeps-extended-resources"
 )
 
-// offerWriter keeps Resource on the Node. It does not share the status duty's writes, which wait to gather changes.
+// offerWriter keeps Resource on the Node.
 type offerWriter struct {
-	node   *kube.NodeWatcher
+	node   *ownNode
 	marker string
 	budget *rate.Limiter
 	pacer  kube.Pacer
-	answer *corev1.Node
 	// withdrawn is when the key was last taken out of allocatable.
 	withdrawn time.Time
 	// failing is true while the marker cannot be made, which is reported once.
@@ -60,10 +58,7 @@ func offers(node *corev1.Node, capacity int64) bool {
 
 // publish returns 0 once the Node has that capacity, and else the time until it should be called again.
 func (w *offerWriter) publish(ctx context.Context, capacity int64) (time.Duration, error) {
-	node, _ := w.node.Get()
-	if w.answer != nil && kube.Behind(node, w.answer) {
-		node = w.answer
-	}
+	node, _ := w.node.get()
 	var unmarked error
 	if capacity > 0 {
 		// Without the marker a kubelet restart would kill the pods that come, so none is invited.
@@ -100,13 +95,11 @@ func (w *offerWriter) step(ctx context.Context, node *corev1.Node, capacity int6
 	if wait := time.Until(w.withdrawn.Add(kubeletLag)); allocatable > 0 && (wait > 0 || !w.budget.Allow()) {
 		return max(wait, offerGap/10), nil
 	}
-	limited, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	answer, err := w.node.Patch(limited, patch, metav1.PatchOptions{FieldManager: "stowage"}, "status")
+	err := w.node.patchStatus(ctx, patch)
 	if w.pacer.Tried(string(patch), err); err != nil {
 		return offerGap, err
 	}
-	if w.answer = answer; allocatable == 0 {
+	if allocatable == 0 {
 		w.withdrawn = time.Now()
 	}
 	return passPause, nil

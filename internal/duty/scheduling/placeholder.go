@@ -18,6 +18,8 @@ import (
 const (
 	// idleMilli is the placeholder's size once it runs and withholds nothing.
 	idleMilli = 10
+	// kubeletPeriod is the pause between two looks at what the kubelet has yet to do, or at its files.
+	kubeletPeriod = 2 * time.Second
 	// longestTaint bounds the wait for a placeholder, so that an autoscaler does not give the node up.
 	longestTaint = 10 * time.Minute
 )
@@ -32,45 +34,59 @@ type withholding struct {
 	recheck time.Duration
 }
 
-// withhold gives each of the node's placeholders its size. There are two during their rollout.
-func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, excess excess, node *corev1.Node, pods []*corev1.Pod) (w withholding) {
+// sizing is a placeholder's size and the allocatable CPU that goes with it, in thousandths.
+type sizing struct{ size, allocatable int64 }
+
+// withhold gives each of the node's placeholders its size. There are two during their rollout. usable is in thousandths.
+func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, usable int64, node *corev1.Node, pods []*corev1.Pod) (w withholding) {
 	d.assumed.Store(nil)
 	var placeholders, others []*corev1.Pod
 	for _, pod := range pods {
 		switch {
 		case admission.Ended(pod):
-		case !d.isPlaceholder(pod):
-			others = append(others, pod)
-		case pod.DeletionTimestamp == nil:
+		case d.isPlaceholder(pod):
 			placeholders = append(placeholders, pod)
+		default:
+			others = append(others, pod)
 		}
 	}
 	// An older kubelet would take the new size for its own at its next start, and kill a pod for it.
 	if kubelet, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err != nil || kubelet.LessThan(version.MajorMinor(1, 33)) {
 		return w
 	}
-	size := int64(idleMilli)
-	if acts && excess.milli > idleMilli && (d.HasPlaceholder || len(placeholders) > 0) {
-		var yielding time.Duration
-		size, yielding = d.limitForReplacement(d.limitForRestart(excess.milli, s, node, others), node, others)
-		size = max(notWhole(d.scaleDown.limit(ctx, size, node, others)), idleMilli)
-		w.recheck = notify.Sooner(yielding, d.scaleDown.recheck())
+	want := sizing{idleMilli, admission.KubeletCPU(node)}
+	if acts && want.allocatable-usable > idleMilli && (d.HasPlaceholder || len(placeholders) > 0) {
+		want, w.recheck = d.sizeToWithhold(ctx, s, usable, node, others)
 	}
+	size, wait := d.moveAllocatable(ctx, s, node, want, usable, placeholders)
+	w.recheck = notify.Sooner(w.recheck, wait)
+
 	// A restart lasts until the next kubelet is known and can list its pods, and the placeholder is out of its way.
 	ended := d.endedKubelet.Load()
 	restarted := ended != s.Kubelet && d.Pods.Live()
 	for _, pod := range placeholders {
-		charge := admission.Charge(pod)
-		if milli := charge.Cpu().MilliValue(); milli > placeholder.StartMilli && (ended != nil || s.KubeletPinsCPUs()) {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		if size == 0 {
+			w.milli = max(w.milli, sizeOf(pod))
+			continue
+		}
+		// A node that is requested beyond its allocatable defers even a shrink.
+		deferred := sizeOf(pod) == size && resizePending(pod) == corev1.PodReasonDeferred
+		if milli := chargeOf(pod); milli > placeholder.StartMilli && (ended != nil || s.KubeletPinsCPUs() || deferred) {
+			if ended != nil {
+				w.recheck = placeholder.RestartPeriod
+			}
 			// No kubelet will shrink it, and the next admits it at the size that the last one gave it.
-			if w.recheck = placeholder.RestartPeriod; milli > size {
+			if milli > size {
 				err := d.resizer.replace(ctx, pod, ended != nil)
-				w.milli, w.refusal = max(w.milli, milli), cmp.Or(w.refusal, lasting(err))
+				w.milli, w.refusal, w.recheck = max(w.milli, milli), cmp.Or(w.refusal, lasting(err)), notify.Sooner(w.recheck, kubeletPeriod)
 				restarted = restarted && (err == nil || w.refusal != nil)
 				continue
 			}
 		}
-		if size == idleMilli && (pod.Status.Phase == corev1.PodPending || s.KubeletPinsCPUs()) && pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue() == placeholder.StartMilli {
+		if size == idleMilli && (pod.Status.Phase == corev1.PodPending || s.KubeletPinsCPUs()) && sizeOf(pod) == placeholder.StartMilli {
 			continue
 		}
 		now, refusal := d.resizer.resize(ctx, pod, size)
@@ -84,11 +100,30 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, ex
 	if w.refusal != nil && !d.resizer.warned {
 		d.Log.Warn("The placeholder cannot be resized, so the scheduler may hand out CPUs that pods cannot use", "err", w.refusal)
 	}
-	d.resizer.warned, w.awaited = w.refusal != nil, size > idleMilli && w.milli < size && w.refusal == nil
+	d.resizer.warned, w.awaited = w.refusal != nil, want.size > idleMilli && w.milli < want.size && w.refusal == nil
 	if w.awaited { // the taint's time may run out
 		w.recheck = notify.Sooner(w.recheck, kubeletPeriod)
 	}
 	return w
+}
+
+// sizeToWithhold also returns the time after which it may answer otherwise for the same pods, or 0.
+func (d *Duty) sizeToWithhold(ctx context.Context, s *settings.Snapshot, usable int64, node *corev1.Node, others []*corev1.Pod) (want sizing, recheck time.Duration) {
+	kubelets := admission.KubeletCPU(node)
+	want = sizing{kubelets - usable, kubelets}
+	if d.HasAllocatablePolicy {
+		if now := node.Status.Allocatable.Cpu().MilliValue(); d.scaleDown.isBlocked(ctx, want, usable, others) {
+			want.allocatable = usable
+		} else if now < kubelets && arriving(others) {
+			want.allocatable, recheck = max(now, usable), arrivalTime
+		}
+		want.size = want.allocatable - usable
+	} else if want.size = d.limitForRestart(want.size, s, node, others); d.scaleDown.isBlocked(ctx, want, kubelets, others) {
+		want.size = belowHalf(kubelets, others)
+	}
+	size, yielding := d.limitForReplacement(want.size, node, others)
+	want.size = max(notWhole(size), idleMilli)
+	return want, notify.Sooner(recheck, notify.Sooner(yielding, d.scaleDown.recheck()))
 }
 
 func (d *Duty) isPlaceholder(pod *corev1.Pod) bool {

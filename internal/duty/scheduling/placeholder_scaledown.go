@@ -17,7 +17,7 @@ const (
 	autoscalerPeriod = time.Minute
 )
 
-// scaleDown keeps the placeholder from keeping an empty node alive. By default Cluster Autoscaler
+// scaleDown notices a placeholder that keeps an empty node alive. By default Cluster Autoscaler
 // counts DaemonSets' pods as use, and removes no node that is half used.
 type scaleDown struct {
 	hasAutoscaler func(context.Context) (bool, error)
@@ -28,24 +28,26 @@ type scaleDown struct {
 	autoscaled bool
 }
 
-// limit cuts size so that an empty node's requests stay below half of its allocatable, where only the placeholder
-// would raise them to that. Without an autoscaler that would oversell the node for nothing.
-func (s *scaleDown) limit(ctx context.Context, size int64, node *corev1.Node, others []*corev1.Pod) int64 {
+// isBlocked reports whether an autoscaler would remove the node if its placeholder were idle and it
+// had the allocatable CPU idle, and will not with those of full.
+func (s *scaleDown) isBlocked(ctx context.Context, full sizing, idle int64, others []*corev1.Pod) bool {
 	if slices.ContainsFunc(others, func(pod *corev1.Pod) bool {
 		return !ofDaemonSet(pod) && pod.Annotations[corev1.MirrorPodAnnotationKey] == ""
 	}) {
 		s.emptySince = time.Time{}
-		return size
+		return false
 	}
 	s.emptySince = cmp.Or(s.emptySince, time.Now())
-	most := unrequested((node.Status.Allocatable.Cpu().MilliValue()-1)/2, others)
-	if idleMilli <= most && most < size && time.Since(s.emptySince) >= emptyTime && s.isAutoscaled(ctx) {
-		return most
-	}
-	return size
+	return idleMilli <= belowHalf(idle, others) && belowHalf(full.allocatable, others) < full.size &&
+		time.Since(s.emptySince) >= emptyTime && s.isAutoscaled(ctx)
 }
 
-// recheck returns the time after which limit may answer otherwise for the same pods, or 0.
+// belowHalf returns the largest placeholder that leaves a node less than half requested.
+func belowHalf(allocatable int64, others []*corev1.Pod) int64 {
+	return unrequested((allocatable-1)/2, others)
+}
+
+// recheck returns the time after which isBlocked may answer otherwise for the same pods, or 0.
 func (s *scaleDown) recheck() time.Duration {
 	if s.emptySince.IsZero() {
 		return 0

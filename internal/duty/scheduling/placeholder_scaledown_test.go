@@ -20,31 +20,31 @@ func TestThePlaceholderKeepsNoEmptyNodeFromAScaleDown(t *testing.T) {
 		daemon, static := pinned("proxy", "2", false), pinned("etcd", "1", false)
 		daemon.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
 		static.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
-		expect := func(when string, size, want int64, others ...*corev1.Pod) {
+		expect := func(when string, size int64, want bool, others ...*corev1.Pod) {
 			t.Helper()
-			if got := s.limit(t.Context(), size, nodeOf16(), others); got != want {
-				t.Errorf("%s: got %d, want %d", when, got, want)
+			if got := s.isBlocked(t.Context(), sizing{size, 16000}, 16000-size, others); got != want {
+				t.Errorf("%s: got %t", when, got)
 			}
 		}
-		expect("on a new node", 6000, 6000, daemon, static)
+		expect("on a new node", 6000, false, daemon, static)
 		time.Sleep(s.recheck())
-		expect("where it stays below half anyway", 2000, 2000, daemon, static)
-		expect("where the others reach half by themselves", 6000, 6000, daemon, daemon, daemon, daemon)
+		expect("where it stays below half anyway", 2000, false, daemon, static)
+		expect("where the others reach half by themselves", 6000, false, daemon, daemon, static)
 		if asked != 0 {
 			t.Error("it has asked the API server without need")
 		}
-		expect("once it has stood empty", 6000, 4999, daemon, static)
+		expect("once it has stood empty", 6000, true, daemon, static)
 		autoscaled, failure = false, errors.New("no answer")
 		time.Sleep(s.recheck())
-		expect("when the API server fails", 6000, 4999, daemon, static)
+		expect("when the API server fails", 6000, true, daemon, static)
 		failure = nil
 		time.Sleep(s.recheck())
-		expect("without an autoscaler", 6000, 6000, daemon, static)
+		expect("without an autoscaler", 6000, false, daemon, static)
 		autoscaled = true
-		expect("before it asks again", 6000, 6000, daemon, static)
+		expect("before it asks again", 6000, false, daemon, static)
 		time.Sleep(s.recheck())
-		expect("with a new autoscaler", 6000, 4999, daemon, static)
-		expect("beside a workload", 6000, 6000, daemon, pinned("a", "1", false))
-		expect("when that has just left", 6000, 6000, daemon)
+		expect("with a new autoscaler", 6000, true, daemon, static)
+		expect("beside a workload", 6000, false, daemon, pinned("a", "1", false))
+		expect("when that has just left", 6000, false, daemon)
 	})
 }

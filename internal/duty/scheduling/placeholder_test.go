@@ -39,7 +39,7 @@ func TestThePlaceholdersEvictionIsTriedThroughoutAnOutage(t *testing.T) {
 
 	d.endedKubelet.Store(old.Kubelet)
 	for i, s := range []*settings.Snapshot{old, next, next} {
-		w := d.withhold(t.Context(), s, true, excess{milli: 2000}, node, []*corev1.Pod{large, pinned("a", "13", false)})
+		w := d.withhold(t.Context(), s, true, 14000, node, []*corev1.Pod{large, pinned("a", "13", false)})
 		if len(requests) != 1 || <-requests != "eviction" || w.recheck != placeholder.RestartPeriod {
 			t.Fatalf("pass %d sent no eviction, or the next comes only after %s", i, w.recheck)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,12 +25,9 @@ type resizer struct {
 
 // resize returns the size that pod has for the scheduler, and an error if it will not take another.
 func (r *resizer) resize(ctx context.Context, pod *corev1.Pod, milli int64) (int64, error) {
-	container := pod.Spec.Containers[0]
-	now := container.Resources.Requests.Cpu().MilliValue()
+	now := sizeOf(pod)
 	if now == milli {
-		if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodResizePending && c.Reason == corev1.PodReasonInfeasible
-		}) {
+		if resizePending(pod) == corev1.PodReasonInfeasible {
 			return now, errInfeasible
 		}
 		return now, nil
@@ -42,7 +38,7 @@ func (r *resizer) resize(ctx context.Context, pod *corev1.Pod, milli int64) (int
 		return now, r.last
 	}
 	return now, lasting(r.write(ctx, content, func(ctx context.Context) error {
-		patch := fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":%[2]q},"limits":{"cpu":%[2]q}}}]}}`, container.Name, milliCPUs(milli))
+		patch := fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":%[2]q},"limits":{"cpu":%[2]q}}}]}}`, pod.Spec.Containers[0].Name, milliCPUs(milli))
 		_, err := r.api.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "resize")
 		return err
 	}))
@@ -72,4 +68,31 @@ func lasting(err error) error {
 		return err
 	}
 	return nil
+}
+
+func sizeOf(pod *corev1.Pod) int64 {
+	return pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
+}
+
+func allocatedTo(pod *corev1.Pod) int64 {
+	if len(pod.Status.ContainerStatuses) == 0 {
+		return 0
+	}
+	return pod.Status.ContainerStatuses[0].AllocatedResources.Cpu().MilliValue()
+}
+
+func chargeOf(pod *corev1.Pod) int64 {
+	charge := admission.Charge(pod)
+	return charge.Cpu().MilliValue()
+}
+
+// resizePending returns the kubelet's reason for not giving pod its present size, or "".
+func resizePending(pod *corev1.Pod) string {
+	for _, c := range pod.Status.Conditions {
+		// Before 1.34 a condition names no generation.
+		if c.Type == corev1.PodResizePending && (c.ObservedGeneration == pod.Generation || c.ObservedGeneration == 0) {
+			return c.Reason
+		}
+	}
+	return ""
 }

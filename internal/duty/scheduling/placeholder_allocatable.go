@@ -1,0 +1,99 @@
+package scheduling
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"stowage.dev/stowage/internal/placeholder"
+	"stowage.dev/stowage/internal/settings"
+)
+
+// The scheduler hands out allocatable less the placeholder. Where both change, the step that
+// takes room away comes first, since a waiting pod is bound the moment that there is too much.
+
+// arrivalTime is how long after a pod's start more are expected.
+const arrivalTime = 30 * time.Second
+
+// arriving reports whether pods may be on their way, which a kubelet would reject if the placeholder grew into their room.
+func arriving(pods []*corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
+		return pod.Status.StartTime == nil || time.Since(pod.Status.StartTime.Time) < arrivalTime
+	})
+}
+
+// moveAllocatable makes the next step towards want's allocatable. It returns the size for that step, or
+// 0 while the placeholders must be left alone, and a time after which it has more to do, or 0.
+func (d *Duty) moveAllocatable(ctx context.Context, s *settings.Snapshot, node *corev1.Node, want sizing, usable int64, placeholders []*corev1.Pod) (size int64, wait time.Duration) {
+	now := node.Status.Allocatable.Cpu().MilliValue()
+	size, next := want.size, allocatable{milli: want.allocatable}
+	// A kubelet is known to be static before it has written its amount.
+	static := d.HasAllocatablePolicy && s.KubeletPinsCPUs()
+	switch {
+	case next.milli < now && d.allocatable.backsOff(), (next.milli < now || static) && !d.kubeletHasAdmitted(ctx, now-usable, placeholders):
+		return 0, kubeletPeriod
+	case next.milli > now && size > idleMilli:
+		// No pod may request more than its node has, and a kubelet that has yet to see the last step may refuse for good.
+		if lag := time.Until(d.allocatable.written.Add(kubeletLag)); lag > 0 {
+			return 0, lag
+		}
+		size = min(size, notWhole(now))
+		if !slices.ContainsFunc(placeholders, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && sizeOf(pod) >= size }) {
+			next.milli = now
+		} else if size < want.size {
+			next.milli = usable + size
+		}
+	}
+	for _, pod := range placeholders {
+		if d.HasAllocatablePolicy && (size > idleMilli || hasGrown(pod)) {
+			next.withheld += max(size, chargeOf(pod))
+		}
+	}
+	// An answer serves one write, since the kubelet may restart again.
+	if next.milli < now || !static {
+		clear(d.probes)
+	}
+	if wait = d.allocatable.publish(ctx, node, next); wait > 0 && (size > idleMilli || next.milli < now) {
+		return 0, wait
+	}
+	return size, wait
+}
+
+// kubeletHasAdmitted reports whether allocatable can fall without costing a pod its place. A kubelet writes its
+// Node before it admits its pods again, and answers a resize only afterwards, so this asks for a slight one.
+func (d *Duty) kubeletHasAdmitted(ctx context.Context, excess int64, placeholders []*corev1.Pod) bool {
+	admitted := true
+	for _, pod := range placeholders {
+		if !hasGrown(pod) {
+			continue
+		}
+		probe, asked := d.probes[pod.UID]
+		if !asked {
+			for probe = max(excess, idleMilli) + 1; probe != notWhole(probe) || probe == sizeOf(pod) || probe == allocatedTo(pod); {
+				probe++
+			}
+			d.probes[pod.UID] = probe
+		}
+		if sizeOf(pod) == probe && (allocatedTo(pod) == probe || resizePending(pod) != "") {
+			continue
+		}
+		if admitted = false; sizeOf(pod) != probe && pod.DeletionTimestamp == nil {
+			if _, refusal := d.resizer.resize(ctx, pod, probe); refusal != nil {
+				_ = d.resizer.replace(ctx, pod, false) // the next pass tries again
+			}
+		}
+	}
+	return admitted
+}
+
+// hasGrown is false for a placeholder at either size that it has on any node.
+func hasGrown(pod *corev1.Pod) bool {
+	charge := chargeOf(pod)
+	return charge > idleMilli && charge != placeholder.StartMilli
+}
+
+// probes holds the size that each placeholder was asked to take.
+type probes map[types.UID]int64
