@@ -73,7 +73,8 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, us
 			continue
 		}
 		// A node that is requested beyond its allocatable defers even a shrink.
-		deferred := sizeOf(pod) == size && resizePending(pod) == corev1.PodReasonDeferred
+		reason, current := resizePending(pod)
+		deferred := sizeOf(pod) == size && current && reason == corev1.PodReasonDeferred
 		if milli := chargeOf(pod); milli > placeholder.StartMilli && (ended != nil || s.KubeletPinsCPUs() || deferred) {
 			if ended != nil {
 				w.recheck = placeholder.RestartPeriod

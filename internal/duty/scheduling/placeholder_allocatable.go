@@ -77,7 +77,7 @@ func (d *Duty) kubeletHasAdmitted(ctx context.Context, excess int64, placeholder
 			}
 			d.probes[pod.UID] = probe
 		}
-		if sizeOf(pod) == probe && (allocatedTo(pod) == probe || resizePending(pod) != "") {
+		if _, declined := resizePending(pod); sizeOf(pod) == probe && (allocatedTo(pod) == probe || declined) {
 			continue
 		}
 		if admitted = false; sizeOf(pod) != probe && pod.DeletionTimestamp == nil {

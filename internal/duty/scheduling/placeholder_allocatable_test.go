@@ -135,6 +135,8 @@ func TestAllocatableFallsOnlyOnceTheKubeletHasAdmittedItsPods(t *testing.T) {
 	h.deferResize()
 	h.expect("with an old answer", "resize 2001")
 	h.expect("without a new one")
+	h.pod.Status.Conditions[0].ObservedGeneration = 0
+	h.expect("with one that may be old")
 	h.allocate()
 	h.failNode = true
 	h.expect("when the write fails", "failure")

@@ -27,7 +27,7 @@ type resizer struct {
 func (r *resizer) resize(ctx context.Context, pod *corev1.Pod, milli int64) (int64, error) {
 	now := sizeOf(pod)
 	if now == milli {
-		if resizePending(pod) == corev1.PodReasonInfeasible {
+		if reason, _ := resizePending(pod); reason == corev1.PodReasonInfeasible {
 			return now, errInfeasible
 		}
 		return now, nil
@@ -86,13 +86,13 @@ func chargeOf(pod *corev1.Pod) int64 {
 	return charge.Cpu().MilliValue()
 }
 
-// resizePending returns the kubelet's reason for not giving pod its present size, or "".
-func resizePending(pod *corev1.Pod) string {
+// resizePending returns the kubelet's reason for not resizing pod, or "". current is
+// true if that is about the present size for certain, which no kubelet before 1.34 says.
+func resizePending(pod *corev1.Pod) (reason string, current bool) {
 	for _, c := range pod.Status.Conditions {
-		// Before 1.34 a condition names no generation.
-		if c.Type == corev1.PodResizePending && (c.ObservedGeneration == pod.Generation || c.ObservedGeneration == 0) {
-			return c.Reason
+		if c.Type == corev1.PodResizePending {
+			return c.Reason, c.ObservedGeneration == pod.Generation
 		}
 	}
-	return ""
+	return "", false
 }
