@@ -68,6 +68,8 @@ type Duty struct {
 	probes      probes
 	resizer     resizer
 	scaleDown   scaleDown
+	// lastOutage is when the API server was last out of reach, or may have been.
+	lastOutage time.Time
 	// endedKubelet is the one that was seen to end, for as long as its restart lasts.
 	endedKubelet atomic.Pointer[kubelet.Kubelet]
 	// assumed is nil unless the placeholder's size rests on it.
@@ -84,6 +86,7 @@ type Duty struct {
 // New returns a duty that does nothing until Run.
 func New(deps Deps) *Duty {
 	d := &Duty{Deps: deps, nodeChanged: notify.NewTrigger(), started: time.Now(), node: ownNode{watcher: deps.Node}, probes: probes{}}
+	d.lastOutage = d.started
 	d.allocatable = allocatableWriter{node: &d.node, log: d.Log}
 	d.offer = offerWriter{node: &d.node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
 	d.resizer.api = d.API
@@ -134,6 +137,9 @@ func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Durati
 	next := duty.Status{Generation: s.Generation, Health: duty.Healthy}
 	defer d.Update(func(status *duty.Status) { *status = next })
 
+	if !d.Pods.Live() {
+		d.lastOutage = time.Now()
+	}
 	node, seen := d.node.get()
 	view := d.Grants.ViewOf("")
 	releases := s.Mode == config.Release

@@ -15,8 +15,13 @@ import (
 // The scheduler hands out allocatable less the placeholder. Where both change, the step that
 // takes room away comes first, since a waiting pod is bound the moment that there is too much.
 
-// arrivalTime is how long after a pod's start more are expected.
-const arrivalTime = 30 * time.Second
+const (
+	// arrivalTime is how long after a pod's start more are expected.
+	arrivalTime = 30 * time.Second
+	// watchBackoff is the longest that a scheduler waits after an outage to resume a watch.
+	// Until then it may see a later step on the pod and not the earlier one on the Node, or the reverse.
+	watchBackoff = time.Minute
+)
 
 // arriving reports whether pods may be on their way, which a kubelet would reject if the placeholder grew into their room.
 func arriving(pods []*corev1.Pod) bool {
@@ -30,6 +35,10 @@ func arriving(pods []*corev1.Pod) bool {
 func (d *Duty) moveAllocatable(ctx context.Context, s *settings.Snapshot, node *corev1.Node, want sizing, usable int64, placeholders []*corev1.Pod) (size int64, wait time.Duration) {
 	now := node.Status.Allocatable.Cpu().MilliValue()
 	size, next := want.size, allocatable{milli: want.allocatable}
+	twoSteps := next.milli > now && size > idleMilli || next.milli < now && slices.ContainsFunc(placeholders, hasGrown)
+	if left := time.Until(d.lastOutage.Add(watchBackoff)); twoSteps && left > 0 {
+		return 0, left
+	}
 	// A kubelet is known to be static before it has written its amount.
 	static := d.HasAllocatablePolicy && s.KubeletPinsCPUs()
 	switch {

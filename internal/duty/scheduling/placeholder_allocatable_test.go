@@ -65,6 +65,7 @@ func newHeldNode(t *testing.T, usable, size int64, node string) *heldNode {
 		API: api, Node: kube.NewNodeWatcher(api.Nodes(), "n"), Pods: kube.NewPodCache(api.Pods(""), "n"), Namespace: "stowage",
 		HasPlaceholder: true, HasAllocatablePolicy: true, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
 	})
+	h.lastOutage = time.Time{}
 	return h
 }
 
@@ -132,6 +133,9 @@ func TestThePlaceholderGrowsOnlyUnderThePolicy(t *testing.T) {
 
 func TestAllocatableFallsOnlyOnceTheKubeletHasAdmittedItsPods(t *testing.T) {
 	h := newHeldNode(t, 14000, 1999, heldAt("15999m", "1999m", "14"))
+	h.lastOutage = time.Now()
+	h.expect("while the scheduler may have an old Node")
+	h.lastOutage = h.lastOutage.Add(-watchBackoff)
 	h.deferResize()
 	h.expect("with an old answer", "resize 2001")
 	h.expect("without a new one")
@@ -147,6 +151,12 @@ func TestAllocatableFallsOnlyOnceTheKubeletHasAdmittedItsPods(t *testing.T) {
 	h.expect("with the answer", "node 14,2002m,", "resize 10")
 	h.deferResize()
 	h.expect("where even the shrink does not fit", "node 14,2001m,", "eviction")
+}
+
+func TestAllocatableFallsAtOnceBesideANewPlaceholder(t *testing.T) {
+	h := newHeldNode(t, 14000, 200, heldAt("15999m", "1999m", "14"))
+	h.lastOutage = time.Now()
+	h.expect("at the agent's start", "node 14,,", "resize 10")
 }
 
 func TestThePlaceholderGoesIfTheKubeletEndsBeforeItsShrink(t *testing.T) {
