@@ -19,6 +19,15 @@ func TestStatusRestartWritesNothing(t *testing.T) {
 	n := use(t)
 	n.install(settings(exclusiveFile))
 	n.shows(guestNode, exclusiveLabel, "true")
+	// The Node may still show an earlier test's settings.
+	status, err := n.Report(n.ctx)
+	n.must(err)
+	for feature, state := range status.Published.Features {
+		n.shows(guestNode, conditionPath(feature.Key(), "reason"), state.Reason)
+	}
+	for _, c := range status.Published.Conditions {
+		n.shows(guestNode, conditionPath(c.Type, "reason"), c.Reason)
+	}
 	n.must(n.KillAgent(n.ctx))
 	// Absence can only be shown by waiting: here for thrice the start jitter.
 	time.Sleep(3 * nodestatus.DefaultSettings().StartJitter)
