@@ -32,7 +32,7 @@ func TestAgentRightsAreTheCharts(t *testing.T) {
 		}
 	}
 	// No duty fails without these.
-	checked = append(checked, "get clusterrolebindings rbac.authorization.k8s.io stowage-all-pods", "get jobs batch", "list configmaps  cluster-autoscaler-status")
+	checked = append(checked, "get clusterrolebindings rbac.authorization.k8s.io stowage-all-pods", "get jobs batch")
 	for _, r := range slices.Concat(agentRights, nodePodsRights) {
 		for verb := range strings.FieldsSeq(r.verbs) {
 			checked = append(checked, strings.TrimSuffix(strings.Join([]string{verb, r.resource, r.group, r.name}, " "), " "))
