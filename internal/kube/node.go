@@ -23,6 +23,8 @@ type NodeWatcher struct {
 	nodes NodeSource
 	name  string
 	node  atomic.Pointer[corev1.Node]
+	// answer is the newest result of a Patch.
+	answer atomic.Pointer[corev1.Node]
 
 	mu        sync.Mutex
 	callbacks []func(*corev1.Node)
@@ -38,14 +40,25 @@ func (w *NodeWatcher) Name() string { return w.name }
 
 // Patch applies a strategic merge patch to the Node.
 func (w *NodeWatcher) Patch(ctx context.Context, patch []byte, opts metav1.PatchOptions, subresources ...string) (*corev1.Node, error) {
-	return w.nodes.Patch(ctx, w.name, types.StrategicMergePatchType, patch, opts, subresources...)
+	answer, err := w.nodes.Patch(ctx, w.name, types.StrategicMergePatchType, patch, opts, subresources...)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		if last := w.answer.Load(); last != nil && Behind(answer, last) || w.answer.CompareAndSwap(last, answer) {
+			return answer, nil
+		}
+	}
 }
 
-// Get returns the Node as last seen, or false before the first sight. It never
+// Get returns the Node as last seen or patched, or false before the first sight. It never
 // blocks. The Node is shared and must not be changed.
 // It outlasts both an outage of the API server and its own deletion.
 func (w *NodeWatcher) Get() (*corev1.Node, bool) {
 	node := w.node.Load()
+	if answer := w.answer.Load(); node != nil && answer != nil && Behind(node, answer) {
+		node = answer
+	}
 	return node, node != nil
 }
 
@@ -55,7 +68,7 @@ func (w *NodeWatcher) OnChange(f func(*corev1.Node)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.callbacks = append(w.callbacks, f)
-	if node, ok := w.Get(); ok {
+	if node := w.node.Load(); node != nil {
 		f(node)
 	}
 }

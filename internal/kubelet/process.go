@@ -28,10 +28,10 @@ var standalone = program{isKubelet, func(args []string) bool {
 
 // LivePID finds the process that Live would read. It needs no privileges.
 func LivePID(root fs.FS) (int, bool) {
-	p, found := findProcess(root, standalone)
-	if !found {
-		p, found = findProcess(root, k3s)
+	if pid, found := PID(root); found {
+		return pid, true
 	}
+	p, found := findProcess(root, k3s)
 	return p.pid, found
 }
 

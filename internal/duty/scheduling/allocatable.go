@@ -52,7 +52,7 @@ func (a allocatable) patch(node *corev1.Node) []byte {
 }
 
 type allocatableWriter struct {
-	node    *ownNode
+	node    *kube.NodeWatcher
 	log     *slog.Logger
 	pacer   kube.Pacer
 	written time.Time
@@ -70,7 +70,7 @@ func (w *allocatableWriter) publish(ctx context.Context, node *corev1.Node, want
 	if wait := w.pacer.Wait(content); wait > 0 {
 		return wait
 	}
-	err := w.node.patchStatus(ctx, want.patch(node))
+	err := patchStatus(ctx, w.node, want.patch(node))
 	if apierrors.IsConflict(err) { // the watch brings the newer Node
 		return kubeletPeriod
 	}

@@ -62,7 +62,6 @@ type Duty struct {
 	nodeChanged notify.Trigger
 	largest     prometheus.Gauge
 	started     time.Time
-	node        ownNode
 	offer       offerWriter
 	allocatable allocatableWriter
 	probes      probes
@@ -85,10 +84,10 @@ type Duty struct {
 
 // New returns a duty that does nothing until Run.
 func New(deps Deps) *Duty {
-	d := &Duty{Deps: deps, nodeChanged: notify.NewTrigger(), started: time.Now(), node: ownNode{watcher: deps.Node}, probes: probes{}}
+	d := &Duty{Deps: deps, nodeChanged: notify.NewTrigger(), started: time.Now(), probes: probes{}}
 	d.lastOutage = d.started
-	d.allocatable = allocatableWriter{node: &d.node, log: d.Log}
-	d.offer = offerWriter{node: &d.node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
+	d.allocatable = allocatableWriter{node: d.Node, log: d.Log}
+	d.offer = offerWriter{node: d.Node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
 	d.resizer.api = d.API
 	d.scaleDown = scaleDown{hasAutoscaler: d.API.HasClusterAutoscaler, log: d.Log}
 	d.largest = promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
@@ -140,7 +139,7 @@ func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Durati
 	if !d.Pods.Live() {
 		d.lastOutage = time.Now()
 	}
-	node, seen := d.node.get()
+	node, seen := d.Node.Get()
 	view := d.Grants.ViewOf("")
 	releases := s.Mode == config.Release
 	// Until the CPU duty has taken these settings up, the Node keeps what an earlier agent wrote.

@@ -28,7 +28,7 @@ const (
 
 // offerWriter keeps Resource on the Node.
 type offerWriter struct {
-	node   *ownNode
+	node   *kube.NodeWatcher
 	marker string
 	budget *rate.Limiter
 	pacer  kube.Pacer
@@ -58,7 +58,7 @@ func offers(node *corev1.Node, capacity int64) bool {
 
 // publish returns 0 once the Node has that capacity, and else the time until it should be called again.
 func (w *offerWriter) publish(ctx context.Context, capacity int64) (time.Duration, error) {
-	node, _ := w.node.get()
+	node, _ := w.node.Get()
 	var unmarked error
 	if capacity > 0 {
 		// Without the marker a kubelet restart would kill the pods that come, so none is invited.
@@ -95,7 +95,7 @@ func (w *offerWriter) step(ctx context.Context, node *corev1.Node, capacity int6
 	if wait := time.Until(w.withdrawn.Add(kubeletLag)); allocatable > 0 && (wait > 0 || !w.budget.Allow()) {
 		return max(wait, offerGap/10), nil
 	}
-	err := w.node.patchStatus(ctx, patch)
+	err := patchStatus(ctx, w.node, patch)
 	if w.pacer.Tried(string(patch), err); err != nil {
 		return offerGap, err
 	}

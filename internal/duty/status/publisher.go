@@ -81,7 +81,6 @@ type Publisher struct {
 	// reachable is when the API server was first seen, or last failed. The duties
 	// cannot probe without it, so the time before counts against no feature.
 	reachable time.Time
-	answer    *corev1.Node
 	// replaced has the last value of each label that a write has changed.
 	replaced                map[string]string
 	declarer                declarer
@@ -132,24 +131,16 @@ func (p *Publisher) PublishStop(ctx context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stopped = true
-	node, ok := p.node()
+	node, ok := p.watcher.Get()
 	if !ok || findCondition(node, report.ReadyCondition) == nil {
 		return nil
 	}
 	stopped := report.Condition{Type: report.ReadyCondition, Status: corev1.ConditionUnknown, Reason: report.ReasonStopped, Message: "the agent has stopped, and no other has reported since"}
 	if patch, needed := statusPatch(node, want{conditions: []report.Condition{stopped}}, nil, time.Now()); needed {
-		return p.write(ctx, patch, "status")
+		_, err := p.write(ctx, patch, "status")
+		return err
 	}
 	return nil
-}
-
-// node prefers the answer to the last write while the watch lags behind it.
-func (p *Publisher) node() (*corev1.Node, bool) {
-	node, ok := p.watcher.Get()
-	if ok && p.answer != nil && kube.Behind(node, p.answer) {
-		node = p.answer
-	}
-	return node, ok
 }
 
 // spareLabels changes no label while the pods are unknown, and otherwise none that a pod needs.
@@ -175,7 +166,7 @@ func (p *Publisher) PublishOnce(ctx context.Context) { p.sync(ctx) }
 func (p *Publisher) sync(ctx context.Context) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	node, ok := p.node()
+	node, ok := p.watcher.Get()
 	if !ok || p.stopped {
 		return 0
 	}
@@ -204,14 +195,14 @@ func (p *Publisher) sync(ctx context.Context) time.Duration {
 		for key := range patch.Metadata.Labels {
 			p.replaced[key] = node.Labels[key]
 		}
-		err := p.write(ctx, patch, "status")
+		answer, err := p.write(ctx, patch, "status")
 		if p.statusPacer.Tried(content, err); err != nil {
 			if !apierrors.IsConflict(err) {
 				p.reachable = time.Now()
 			}
 			return 0
 		}
-		node = p.answer
+		node = answer
 		if list := patch.Status.DeclaredFeatures; list != nil {
 			p.declarer.wrote(*list, node)
 		}
@@ -221,14 +212,15 @@ func (p *Publisher) sync(ctx context.Context) time.Duration {
 		if wait := p.taintPacer.Wait(settings.StartupTaint); wait > 0 {
 			return notify.Sooner(wait, w.recheck)
 		}
-		p.taintPacer.Tried(settings.StartupTaint, p.write(ctx, patch))
+		_, err := p.write(ctx, patch)
+		p.taintPacer.Tried(settings.StartupTaint, err)
 		return 0
 	}
 	p.settle()
 	return w.recheck
 }
 
-func (p *Publisher) write(ctx context.Context, patch nodePatch, subresource ...string) error {
+func (p *Publisher) write(ctx context.Context, patch nodePatch, subresource ...string) (*corev1.Node, error) {
 	data, err := json.Marshal(patch)
 	var answer *corev1.Node
 	if err == nil {
@@ -236,10 +228,8 @@ func (p *Publisher) write(ctx context.Context, patch nodePatch, subresource ...s
 		defer cancel()
 		answer, err = p.watcher.Patch(limited, data, metav1.PatchOptions{FieldManager: fieldManager}, subresource...)
 	}
-	if p.count(err); err == nil {
-		p.answer = answer
-	} else if ctx.Err() == nil {
+	if p.count(err); err != nil && ctx.Err() == nil {
 		p.log.Warn("cannot update the Node; will try again", "error", err)
 	}
-	return err
+	return answer, err
 }
