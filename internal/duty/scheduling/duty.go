@@ -73,10 +73,10 @@ type Duty struct {
 	endedKubelet atomic.Pointer[kubelet.Kubelet]
 	// assumed is nil unless the placeholder's size rests on it.
 	assumed atomic.Pointer[nextKubelet]
-	// yield is the most that the placeholder may have for a while.
+	// yield is the CPU that the other pods requested when a DaemonSet began to replace one.
 	yield struct {
-		milli int64
-		until time.Time
+		requested int64
+		until     time.Time
 		// stopping is true if the last pass saw the old pod, so that the time counts from its end.
 		stopping bool
 	}

@@ -122,7 +122,7 @@ func (d *Duty) sizeToWithhold(ctx context.Context, s *settings.Snapshot, usable 
 	} else if want.size = d.limitForRestart(want.size, s, node, others); d.scaleDown.isBlocked(ctx, want, kubelets, others) {
 		want.size = belowHalf(kubelets, others)
 	}
-	size, yielding := d.limitForReplacement(want.size, node, others)
+	size, yielding := d.limitForReplacement(want, others)
 	want.size = max(notWhole(size), idleMilli)
 	return want, notify.Sooner(recheck, notify.Sooner(yielding, d.scaleDown.recheck()))
 }

@@ -182,3 +182,16 @@ func TestAllocatableRisesOnlyBehindThePlaceholder(t *testing.T) {
 	}
 	h.expect("at rest")
 }
+
+func TestADaemonSetsRolloutOpensNoRoomWhileAllocatableRises(t *testing.T) {
+	h := newHeldNode(t, 14000, 200, heldAt("14200m", "200m", "16"))
+	daemon := started(pinned("proxy", "1", false))
+	daemon.OwnerReferences, daemon.DeletionTimestamp = h.pod.OwnerReferences, new(metav1.Now())
+	h.others = []*corev1.Pod{started(pinned("a", "13", false)), daemon}
+	h.expect("on a full node", "node 14200m,1999m,16", "resize 1999")
+}
+
+func started(pod *corev1.Pod) *corev1.Pod {
+	pod.Status.StartTime = new(metav1.NewTime(time.Now().Add(-time.Hour)))
+	return pod
+}

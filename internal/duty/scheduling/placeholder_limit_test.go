@@ -80,7 +80,7 @@ func TestThePlaceholderLeavesRoomForADaemonSetsNextPod(t *testing.T) {
 		d, workload, daemon := &Duty{}, pinned("a", "14", false), pinned("proxy", "1", false)
 		expect := func(when string, want int64, others ...*corev1.Pod) {
 			t.Helper()
-			if got, lasts := d.limitForReplacement(3000, nodeOf16(), others); got != want || (lasts == replacementTime) != (want < 3000) {
+			if got, lasts := d.limitForReplacement(sizing{3000, 16000}, others); got != want || (lasts == replacementTime) != (want < 3000) {
 				t.Errorf("%s: got %d for %s, want %d", when, got, lasts, want)
 			}
 		}

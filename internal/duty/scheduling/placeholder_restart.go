@@ -78,5 +78,5 @@ func (d *Duty) limitForRestart(size int64, s *settings.Snapshot, node *corev1.No
 	case next.milli >= now:
 		return size
 	}
-	return min(size, unrequested(next.milli, others))
+	return min(size, next.milli-requestedCPU(others))
 }

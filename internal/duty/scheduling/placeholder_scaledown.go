@@ -44,7 +44,7 @@ func (s *scaleDown) isBlocked(ctx context.Context, full sizing, idle int64, othe
 
 // belowHalf returns the largest placeholder that leaves a node less than half requested.
 func belowHalf(allocatable int64, others []*corev1.Pod) int64 {
-	return unrequested((allocatable-1)/2, others)
+	return (allocatable-1)/2 - requestedCPU(others)
 }
 
 // recheck returns the time after which isBlocked may answer otherwise for the same pods, or 0.
