@@ -65,7 +65,7 @@ pullGate:
 
 placeholder:
   # A tiny pod on each node, which the agent resizes to the CPUs that the scheduler counts and pods cannot use.
-  # auto:  from Kubernetes 1.36, where an admission policy keeps it from ever costing a pod its place.
+  # auto:  from Kubernetes 1.36, where an admission policy makes up for it when a kubelet starts.
   # true:  from Kubernetes 1.33. Read docs/scheduling.md first.
   # false: nowhere.
   enabled: auto

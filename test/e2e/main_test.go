@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"stowage.dev/stowage/test/lab"
+	"stowage.dev/stowage/test/lab/parts"
 )
 
 // The first test that needs the lab opens it. After a failure to, no other tries.
@@ -55,6 +56,17 @@ func useProfile(t *testing.T, profile lab.Profile) *node {
 	n := &node{Lab: shared, t: t, ctx: t.Context(), logsKept: new(bool)}
 	n.watchKernel()
 	return n
+}
+
+// usePrebuilt gives a test a node of the older Kubernetes.
+func usePrebuilt(t *testing.T) *node {
+	t.Helper()
+	if !parts.HasConda() {
+		t.Skip("needs micromamba")
+	}
+	profile := lab.Standard()
+	profile.Prebuilt = true
+	return useProfile(t, profile)
 }
 
 func open(ctx context.Context, profile lab.Profile) error {

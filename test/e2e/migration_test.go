@@ -24,7 +24,6 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/test/fleet"
 	"stowage.dev/stowage/test/lab"
-	"stowage.dev/stowage/test/lab/parts"
 )
 
 const (
@@ -201,12 +200,7 @@ func TestMigrationThereAndBack(t *testing.T) {
 
 func TestMigrationOnAnOlderKubelet(t *testing.T) {
 	onlyInFull(t)
-	if !parts.HasConda() {
-		t.Skip("needs micromamba")
-	}
-	profile := lab.Standard()
-	profile.Prebuilt = true
-	useStaticNode(useProfile(t, profile)).thereAndBack()
+	useStaticNode(usePrebuilt(t)).thereAndBack()
 }
 
 // migrationTurns has three nodes share two turns, under the chart's roles and policies.

@@ -6,18 +6,12 @@ import (
 
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/test/lab"
-	"stowage.dev/stowage/test/lab/parts"
 )
 
 // With the placeholder's 1999m, the pod would not fit into the 14 CPUs of the restarted kubelet.
 func TestSchedulingWithoutTheAllocatablePolicy(t *testing.T) {
 	onlyInFull(t)
-	if !parts.HasConda() {
-		t.Skip("needs micromamba")
-	}
-	profile := lab.Standard()
-	profile.Prebuilt = true
-	n := useProfile(t, profile)
+	n := usePrebuilt(t)
 	n.install(settings(alignedFile), "placeholder.enabled=true")
 	n.placeholderRunsWith("1999m")
 	fits := unbound("fits", lab.Burstable("13500m"))

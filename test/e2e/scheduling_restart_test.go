@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"path"
 	"testing"
 
@@ -27,14 +26,20 @@ func (n *node) startAPIServerAfterTheKubelet() {
 	n.must(n.StartAPIServer(n.ctx))
 }
 
-// removeAgent leaves the rest of the release as it is. The agent returns with the step's end at the latest.
 func (n *node) removeAgent() (bringBack func()) {
+	bringBack = n.removeDaemon(lab.Release)
+	n.must(n.WaitNoAgent(n.ctx))
+	return bringBack
+}
+
+// removeDaemon leaves the rest of the release as it is. The DaemonSet's pod returns with the step's end at the latest.
+func (n *node) removeDaemon(name string) (bringBack func()) {
 	selectNodes := func(ctx context.Context, value string) error {
-		_, err := n.Kubectl(ctx, "patch", "daemonset", "-n", lab.Namespace, lab.Release, "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"nowhere":`+value+`}}}}}`)
+		_, err := n.Kubectl(ctx, "patch", "daemonset", "-n", lab.Namespace, name, "-p", `{"spec":{"template":{"spec":{"nodeSelector":{"nowhere":`+value+`}}}}}`)
 		return err
 	}
 	n.cleanup(func(ctx context.Context) error { return selectNodes(ctx, "null") })
-	n.must(errors.Join(selectNodes(n.ctx, `"here"`), n.WaitNoAgent(n.ctx)))
+	n.must(selectNodes(n.ctx, `"here"`))
 	return func() { n.must(selectNodes(n.ctx, "null")) }
 }
 

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -153,16 +154,28 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 func TestSchedulingLetsAnAutoscalerRemoveAnEmptyNode(t *testing.T) {
 	onlyInFull(t)
 	n := use(t)
-	ctx, cancel := context.WithTimeout(lab.Attended(n.ctx), 15*time.Minute)
+	ctx, cancel := context.WithTimeout(lab.Attended(n.ctx), 18*time.Minute)
 	defer cancel()
 	n.ctx = ctx
 	status := []string{"configmap", "cluster-autoscaler-status", "-n", "kube-system"}
-	n.kubectl(append([]string{"create"}, status...)...)
+	const group = "nodeGroups: [{name: lab, health: {cloudProviderTarget: %d, minSize: 1}}]"
+	n.kubectl(slices.Concat([]string{"create"}, status, []string{"--from-literal=status=" + fmt.Sprintf(group, 2)})...)
+	resizeGroup := func(size int) {
+		n.kubectl(slices.Concat([]string{"patch"}, status, []string{"-p", fmt.Sprintf(`{"data":{"status":"`+group+`"}}`, size)})...)
+	}
 	n.deleteLater(status...)
 	n.install(settings(strings.Replace(alignedFile, "0-1", "0-8", 1)), withPlaceholder)
 	n.placeholderHas("8999m")
 	staysUnbound := n.leavePending("too-much", "7100m")
 
+	n.placeholderRunsWith("10m")
+	n.shows(guestNode, allocatablePath, "7 0 16")
+	n.step("it goes back while its group is at the minimum", func(n *node) {
+		resizeGroup(1)
+		n.placeholderRunsWith("8999m")
+		n.shows(guestNode, allocatablePath, "16 8999m ")
+	})
+	resizeGroup(2)
 	n.placeholderRunsWith("10m")
 	n.shows(guestNode, allocatablePath, "7 0 16")
 	n.sh("systemctl restart kubelet")

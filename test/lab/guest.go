@@ -56,12 +56,18 @@ func (l *Lab) WriteFile(ctx context.Context, path string, data []byte, mode fs.F
 
 // Reboot restarts the guest on the same disk, and waits until its kubelet has reported the new boot.
 func (l *Lab) Reboot(ctx context.Context) error {
+	// One --force skips the orderly stop of each container.
+	return l.RebootBy(ctx, "systemctl reboot --force")
+}
+
+// RebootBy is Reboot with the guest's command for it.
+func (l *Lab) RebootBy(ctx context.Context, command string) error {
 	before, err := l.bootID(ctx)
 	if err != nil {
 		return err
 	}
-	// The delay lets the answer out. One --force skips the orderly stop of each container.
-	if _, err := l.Run(ctx, "sync; systemd-run --quiet --on-active=1 --timer-property=AccuracySec=100ms systemctl reboot --force"); err != nil {
+	// The delay lets the answer out.
+	if _, err := l.Run(ctx, "sync; systemd-run --quiet --on-active=1 --timer-property=AccuracySec=100ms "+command); err != nil {
 		return err
 	}
 	err = Wait(ctx, "the guest to reboot", func(ctx context.Context) error {

@@ -45,7 +45,7 @@ spec:
       serviceAccountName: {{ $name }}
       automountServiceAccountToken: {{ $evictsItself }}
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 1
+      terminationGracePeriodSeconds: 6
       {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
       {{- with get $.Values $field }}
       {{ $field }}:
@@ -71,6 +71,10 @@ spec:
             {{- . | nindent 12 }}
             {{- end }}
             {{- end }}
+          # The scheduler counts it meanwhile, so that its successor or a lower allocatable can take over.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           # Guaranteed, so that its size does not change the weight of the Burstable pods. It would
           # take long to start under a lower limit, so the agent shrinks it to 10m afterwards.
           resources:

@@ -69,6 +69,8 @@ type Duty struct {
 	scaleDown   scaleDown
 	// lastOutage is when the API server was last out of reach, or may have been.
 	lastOutage time.Time
+	// vacantSince is zero unless the node needs a placeholder and is without one, or soon will be.
+	vacantSince time.Time
 	// endedKubelet is the one that was seen to end, for as long as its restart lasts.
 	endedKubelet atomic.Pointer[kubelet.Kubelet]
 	// assumed is nil unless the placeholder's size rests on it.
@@ -89,7 +91,7 @@ func New(deps Deps) *Duty {
 	d.allocatable = allocatableWriter{node: d.Node, log: d.Log}
 	d.offer = offerWriter{node: d.Node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
 	d.resizer.api = d.API
-	d.scaleDown = scaleDown{hasAutoscaler: d.API.HasClusterAutoscaler, log: d.Log}
+	d.scaleDown = scaleDown{nodeGroups: d.API.NodeGroups, log: d.Log}
 	d.largest = promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "stowage_largest_grant_cpus", Help: "The most exclusive CPUs that one more container could get.",
 	})
@@ -106,6 +108,9 @@ func (*Duty) Report(*report.Status) {}
 
 // Run implements duty.Duty.
 func (d *Duty) Run(ctx context.Context) error {
+	if d.HasAllocatablePolicy {
+		return duty.Together(ctx, d.reconcile, d.watchKubelet)
+	}
 	return duty.Together(ctx, d.reconcile, d.watchKubelet, d.watchKubeletFiles)
 }
 

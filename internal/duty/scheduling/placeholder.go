@@ -55,10 +55,17 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, us
 		return w
 	}
 	want := sizing{idleMilli, admission.KubeletCPU(node)}
-	if acts && want.allocatable-usable > idleMilli && (d.HasPlaceholder || len(placeholders) > 0) {
+	needed := acts && want.allocatable-usable > idleMilli && (d.HasPlaceholder || len(placeholders) > 0)
+	if needed {
 		want, w.recheck = d.sizeToWithhold(ctx, s, usable, node, others)
 	}
-	size, wait := d.moveAllocatable(ctx, s, node, want, usable, placeholders)
+	var size int64
+	vacant, wait := d.vacancyLasts(needed && d.HasAllocatablePolicy && isVacant(placeholders))
+	if w.recheck = notify.Sooner(w.recheck, wait); vacant {
+		wait = d.lowerForVacancy(ctx, usable, node, placeholders, others)
+	} else {
+		size, wait = d.moveAllocatable(ctx, s, node, want, usable, placeholders)
+	}
 	w.recheck = notify.Sooner(w.recheck, wait)
 
 	// A restart lasts until the next kubelet is known and can list its pods, and the placeholder is out of its way.
@@ -113,13 +120,13 @@ func (d *Duty) sizeToWithhold(ctx context.Context, s *settings.Snapshot, usable 
 	kubelets := admission.KubeletCPU(node)
 	want = sizing{kubelets - usable, kubelets}
 	if d.HasAllocatablePolicy {
-		if now := node.Status.Allocatable.Cpu().MilliValue(); d.scaleDown.isBlocked(ctx, want, usable, others) {
+		if now := node.Status.Allocatable.Cpu().MilliValue(); d.scaleDown.isBlocked(ctx, node, want, usable, others) {
 			want.allocatable = usable
 		} else if now < kubelets && arriving(others) {
 			want.allocatable, recheck = max(now, usable), arrivalTime
 		}
 		want.size = want.allocatable - usable
-	} else if want.size = d.limitForRestart(want.size, s, node, others); d.scaleDown.isBlocked(ctx, want, kubelets, others) {
+	} else if want.size = d.limitForRestart(want.size, s, node, others); d.scaleDown.isBlocked(ctx, node, want, kubelets, others) {
 		want.size = belowHalf(kubelets, others)
 	}
 	size, yielding := d.limitForReplacement(want, others)

@@ -35,16 +35,17 @@ func arriving(pods []*corev1.Pod) bool {
 func (d *Duty) moveAllocatable(ctx context.Context, s *settings.Snapshot, node *corev1.Node, want sizing, usable int64, placeholders []*corev1.Pod) (size int64, wait time.Duration) {
 	now := node.Status.Allocatable.Cpu().MilliValue()
 	size, next := want.size, allocatable{milli: want.allocatable}
-	twoSteps := next.milli > now && size > idleMilli || next.milli < now && slices.ContainsFunc(placeholders, hasGrown)
+	falls, risesBehind := next.milli < now, next.milli > now && size > idleMilli
+	twoSteps := risesBehind || falls && slices.ContainsFunc(placeholders, hasGrown)
 	if left := time.Until(d.lastOutage.Add(watchBackoff)); twoSteps && left > 0 {
 		return 0, left
 	}
 	// A kubelet is known to be static before it has written its amount.
 	static := d.HasAllocatablePolicy && s.KubeletPinsCPUs()
 	switch {
-	case next.milli < now && d.allocatable.backsOff(), (next.milli < now || static) && !d.kubeletHasAdmitted(ctx, now-usable, placeholders):
+	case falls && d.allocatable.backsOff(), (falls || static) && !d.kubeletHasAdmitted(ctx, now-usable, placeholders):
 		return 0, kubeletPeriod
-	case next.milli > now && size > idleMilli:
+	case risesBehind:
 		// No pod may request more than its node has, and a kubelet that has yet to see the last step may refuse for good.
 		if lag := time.Until(d.allocatable.written.Add(kubeletLag)); lag > 0 {
 			return 0, lag
@@ -62,10 +63,10 @@ func (d *Duty) moveAllocatable(ctx context.Context, s *settings.Snapshot, node *
 		}
 	}
 	// An answer serves one write, since the kubelet may restart again.
-	if next.milli < now || !static {
+	if falls || !static {
 		clear(d.probes)
 	}
-	if wait = d.allocatable.publish(ctx, node, next); wait > 0 && (size > idleMilli || next.milli < now) {
+	if wait = d.allocatable.publish(ctx, node, next); wait > 0 && (size > idleMilli || falls) {
 		return 0, wait
 	}
 	return size, wait

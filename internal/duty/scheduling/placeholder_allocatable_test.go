@@ -18,11 +18,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/rest"
 
+	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/kube"
 	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/settings"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/numa"
 )
 
 // heldNode is a Node of 16 CPUs and its placeholder, in an API server that applies and records the duty's writes.
@@ -101,7 +103,12 @@ func (h *heldNode) deferResize() {
 // expect runs a pass. A Node's write reads "node ALLOCATABLE,WITHHELD,KUBELET'S".
 func (h *heldNode) expect(when string, want ...string) {
 	h.t.Helper()
-	h.withhold(h.t.Context(), &settings.Snapshot{}, true, h.usable, h.node, append(slices.Clone(h.others), h.pod))
+	pods := slices.Clone(h.others)
+	if h.pod != nil {
+		pods = append(pods, h.pod)
+	}
+	s := &settings.Snapshot{Host: settings.Host{Machine: &numa.Machine{Online: cpuset.MustParse("0-15")}}}
+	h.withhold(h.t.Context(), s, true, h.usable, h.node, pods)
 	var got []string
 	for len(h.writes) > 0 {
 		got = append(got, <-h.writes)
