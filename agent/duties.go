@@ -65,9 +65,9 @@ func (a *agent) addDuties() *http.ServeMux {
 	pullsDuty, imagesDuty := a.imageDuties(lister)
 	volumesDuty := volumes.New(volumes.Deps{Settings: a.settings, API: a.api, Node: a.node, Root: a.opts.root, Metrics: a.metrics, Log: a.log})
 	schedulingDuty := scheduling.New(scheduling.Deps{
-		Settings: a.settings.Current, Grants: a.grants, Node: a.node, Pods: a.pods, API: a.api, Namespace: a.opts.pod.Namespace,
+		Settings: a.settings.Current, Grants: a.grants, Node: a.node, Pods: a.pods, API: a.api, OwnPod: a.opts.pod,
 		HasPlaceholder: a.opts.Placeholder, HasAllocatablePolicy: a.opts.AllocatablePolicy,
-		Root: a.root, DevicePlugins: filepath.Join(a.opts.root, host.Root, host.KubeletDir, "device-plugins"), Metrics: a.metrics, Log: a.log,
+		DevicePlugins: filepath.Join(a.opts.root, host.Root, host.KubeletDir, "device-plugins"), Metrics: a.metrics, Log: a.log,
 	})
 	isolationDuty := isolation.New(isolation.Deps{
 		Settings: a.settings, Grants: a.grants, Cgroups: cgroups.Writer, Pods: a.pods, Hooked: func() bool { return plugin.Idle() > 0 }, NRISocket: a.opts.NRISocket,

@@ -413,6 +413,10 @@ spec:
       expression: >-
         variables.resource == "pods" && variables.old.metadata.?deletionTimestamp.hasValue() &&
         request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == variables.old.metadata.uid
+    - name: isPlaceholder
+      expression: >-
+        variables.resource == "pods" && request.namespace == "stowage" &&
+        variables.old.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "")
     - name: withinCapacity
       expression: >-
         variables.new.?status.?allocatable.?cpu.hasValue() &&
@@ -434,6 +438,7 @@ spec:
         [variables.old, variables.new].all(o, o.metadata.?labels.orValue({}).all(key,
           key.startsWith("stowage.dev/") || key.startsWith("volumes.stowage.dev/") ||
           key == "app.kubernetes.io/instance" && variables.handsOver && !variables.new.metadata.?labels[?key].hasValue() ||
+          key == "kubernetes.io/os" && variables.isPlaceholder ||
           variables.old.metadata.?labels[?key] == variables.new.metadata.?labels[?key]))
       message: the agent may change only labels under stowage.dev/
       reason: Forbidden
@@ -473,9 +478,7 @@ spec:
           [variables.old, variables.new].all(p, name in p.?status.?declaredFeatures.orValue([]))))
       message: in a Node's status the agent may change only its own conditions, resources and declared features
       reason: Forbidden
-    - expression: >-
-        request.?subResource.orValue("") != "resize" ||
-        variables.old.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "")
+    - expression: request.?subResource.orValue("") != "resize" || variables.isPlaceholder
       message: the agent may resize only its placeholder
       reason: Forbidden
 ---

@@ -61,7 +61,7 @@ without a restart, and leaves all as it is when it stops.`,
 	flags.StringVar(&installGate, "install-pull-gate", "false", "install the pull gate on the host and point the kubelet at it; auto does so if the configuration needs it")
 	flags.Lookup("install-pull-gate").NoOptDefVal = "true"
 	flags.BoolVar(&opts.Placeholder, "placeholder", false, "keep the start-up taint until the chart's placeholder pod has its size")
-	flags.BoolVar(&opts.AllocatablePolicy, "allocatable-policy", false, "rely on the chart's admission policy to keep a starting kubelet from failing pods for the placeholder")
+	flags.BoolVar(&opts.AllocatablePolicy, "allocatable-policy", false, "rely on the chart's admission policy to keep a starting kubelet from failing pods for the placeholder, and not on a deferred resize")
 	flags.BoolVar(&opts.Profiling, "profiling", false, "serve /debug/pprof/ on the status socket, which only root can open")
 	flags.StringVar(&logLevel, "log-level", "info", "debug, info, warn or error")
 	cobra.CheckErr(cmd.MarkFlagRequired("config"))

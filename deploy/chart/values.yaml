@@ -65,10 +65,8 @@ pullGate:
 
 placeholder:
   # A tiny pod on each node, which the agent resizes to the CPUs that the scheduler counts and pods cannot use.
-  # auto:  from Kubernetes 1.36, where an admission policy makes up for it when a kubelet starts.
-  # true:  from Kubernetes 1.33. Read docs/scheduling.md first.
-  # false: nowhere.
-  enabled: auto
+  # It needs Kubernetes 1.33, and is left out before.
+  enabled: true
 
 exclusiveCPUsPolicy:
   # An admission policy that has each pod which would get a grant request stowage.dev/exclusive-cpus,

@@ -187,6 +187,14 @@ func (m *Manager) viewOf(p *pod) Pod {
 	return view
 }
 
+// Runs reports whether the runtime has a container of a pod that has not exited.
+func (m *Manager) Runs(uid string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.pods[uid]
+	return p != nil && slices.ContainsFunc(slices.Collect(maps.Values(p.containers)), (*container).live)
+}
+
 // Stopped reports whether a pod's containers have all exited and will not start again, which its status shows only later.
 func (m *Manager) Stopped(uid string) bool {
 	m.mu.Lock()

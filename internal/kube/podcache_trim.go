@@ -13,7 +13,10 @@ import (
 
 // trimPod drops what is large or secret and of no use to any duty.
 func trimPod(pod *corev1.Pod) {
-	pod.ManagedFields, pod.Labels = nil, nil
+	deferral := admission.DeferralOf(pod)
+	if pod.ManagedFields, pod.Labels = nil, nil; deferral != admission.NotDeferred {
+		pod.Labels = map[string]string{admission.DeferralLabel: string(deferral)}
+	}
 	maps.DeleteFunc(pod.Annotations, func(key, _ string) bool {
 		return !workload.IsOwnAnnotation(key) && key != corev1.MirrorPodAnnotationKey
 	})

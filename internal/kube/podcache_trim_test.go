@@ -6,6 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"stowage.dev/stowage/internal/kubelet/admission"
+	"stowage.dev/stowage/internal/workload"
 )
 
 func TestSlimSharesOnlyEqualSizes(t *testing.T) {
@@ -24,5 +27,16 @@ func TestSlimSharesOnlyEqualSizes(t *testing.T) {
 	}
 	if reflect.ValueOf(pod.Spec.Containers[0].Resources.Limits).Pointer() != reflect.ValueOf(pod.Status.ContainerStatuses[0].AllocatedResources).Pointer() {
 		t.Error("it holds equal lists twice")
+	}
+}
+
+func TestSlimKeepsOnlyAPlaceholdersDeferral(t *testing.T) {
+	for annotation, want := range map[string]admission.Deferral{"true": admission.Kept, "": admission.NotDeferred} {
+		pod := &corev1.Pod{}
+		pod.Labels = map[string]string{"app": "web", admission.DeferralLabel: string(admission.Kept)}
+		pod.Annotations = map[string]string{workload.PlaceholderAnnotation: annotation}
+		if trimPod(pod); admission.DeferralOf(pod) != want || pod.Labels["app"] != "" {
+			t.Errorf("with the annotation %q it has the labels %v", annotation, pod.Labels)
+		}
 	}
 }

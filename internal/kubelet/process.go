@@ -26,15 +26,6 @@ var standalone = program{isKubelet, func(args []string) bool {
 	return isKubelet(path.Base(args[0])) && !slices.ContainsFunc(args[1:], onlyPrints)
 }}
 
-// LivePID finds the process that Live would read. It needs no privileges.
-func LivePID(root fs.FS) (int, bool) {
-	if pid, found := PID(root); found {
-		return pid, true
-	}
-	p, found := findProcess(root, k3s)
-	return p.pid, found
-}
-
 // findProcess prefers a child of init, then the lowest pid.
 func findProcess(root fs.FS, wanted program) (process, bool) {
 	entries, _ := fs.ReadDir(root, "proc")

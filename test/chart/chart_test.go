@@ -90,13 +90,13 @@ func TestManifestIsCurrent(t *testing.T) {
 }
 
 func TestPlaceholderByVersion(t *testing.T) {
-	const guarded, evicting = "--placeholder --allocatable-policy MutatingAdmissionPolicy", "--placeholder --agent-health"
+	const guarded, deferred = "--placeholder --allocatable-policy MutatingAdmissionPolicy", "--placeholder stowage-kept"
 	for _, c := range [][3]string{
-		{"1.36.0-eks-1", "auto", guarded}, {"1.37.2", "true", guarded}, {"1.37.2", "null", guarded}, {"1.37.2", "false", ""},
-		{"1.35.9", "auto", ""}, {"1.33.0", "true", evicting}, {"1.32.9", "true", ""},
+		{"1.36.0-eks-1", "true", guarded}, {"1.37.2", "true", guarded}, {"1.37.2", "null", guarded}, {"1.37.2", "false", ""},
+		{"1.35.9", "null", deferred}, {"1.33.0", "true", deferred}, {"1.32.9", "true", ""},
 	} {
 		text, err := render(t, "--kube-version="+c[0], "--set=placeholder.enabled="+c[1])
-		found := slices.DeleteFunc([]string{"--placeholder", "--allocatable-policy", "--agent-health", "MutatingAdmissionPolicy"}, func(word string) bool {
+		found := slices.DeleteFunc([]string{"--placeholder", "--allocatable-policy", "stowage-kept", "MutatingAdmissionPolicy"}, func(word string) bool {
 			return !strings.Contains(text, word)
 		})
 		if got := strings.Join(found, " "); err != nil || got != c[2] {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -86,24 +84,17 @@ func confinedEvictions(n *node) {
 	}
 }
 
-// ownEvictions covers the two that remove themselves: a placeholder, and an agent that is being replaced.
+// ownEvictions covers an agent that is being replaced.
 func ownEvictions(n *node) {
-	const placeholder = lab.Release + "-placeholder"
-	// Only before the allocatable policy does a placeholder have that right.
-	rights, err := n.Helm(n.ctx, "template", lab.Release, "deploy/chart", "--kube-version=1.35.0", "--set=placeholder.enabled=true", "--show-only=templates/rbac-placeholder.yaml")
-	n.must(err)
-	file := filepath.Join(n.t.TempDir(), "rights.yaml")
-	n.must(os.WriteFile(file, []byte(rights), 0o600))
-	n.kubectl("apply", "-f", file)
 	cluster, tokens := fleet.Cluster{Lab: n.Lab}, map[string]*rest.Config{}
-	for name, account := range map[string]string{"staying": lab.Release, "replaced": lab.Release, "large": placeholder} {
+	for _, name := range []string{"staying", "replaced"} {
 		pod := lab.Pod(name, lab.Container("c", lab.BestEffort()))
-		pod.Namespace, pod.Spec.NodeName, pod.Spec.ServiceAccountName = lab.Namespace, "evicting", account
+		pod.Namespace, pod.Spec.NodeName, pod.Spec.ServiceAccountName = lab.Namespace, "evicting", lab.Release
 		n.must(n.Create(n.ctx, pod))
 		pod.Status.Phase = corev1.PodRunning
 		_, err := n.Client.CoreV1().Pods(lab.Namespace).UpdateStatus(n.ctx, pod, metav1.UpdateOptions{})
 		n.must(err)
-		tokens[name], err = cluster.TokenOf(n.ctx, account, &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: name})
+		tokens[name], err = cluster.TokenOf(n.ctx, lab.Release, &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: name})
 		n.must(err)
 	}
 	n.must(n.Client.CoreV1().Pods(lab.Namespace).Delete(n.ctx, "replaced", *metav1.NewDeleteOptions(3600)))
@@ -111,8 +102,6 @@ func ownEvictions(n *node) {
 		{"replaced", "replaced", ""},
 		{"staying", "replaced", "may evict only a pod of which"},
 		{"staying", "staying", "may evict only a pod of which"},
-		{"large", "large", ""},
-		{"large", "staying", "may evict only itself"},
 	} {
 		n.expectEviction(tokens[c[0]], metav1.ObjectMeta{Namespace: lab.Namespace, Name: c[1], Labels: map[string]string{kube.EvictionLabel: "true"}}, c[2])
 	}

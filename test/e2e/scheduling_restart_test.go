@@ -18,6 +18,15 @@ func (n *node) undoKubeletEdits(ctx context.Context) error {
 	return err
 }
 
+func (n *node) bootReservingTwo() {
+	n.cleanup(func(ctx context.Context) error {
+		_, err := n.Run(ctx, "rm "+bootEdit+"; systemctl daemon-reload")
+		return err
+	})
+	n.sh(`mkdir -p %s; printf '[Service]\nExecStartPre=sh -c "echo reservedSystemCPUs: 0-1 >>%s"\n' >%s`, path.Dir(bootEdit), kubeletConfig, bootEdit)
+	n.must(n.Reboot(n.ctx))
+}
+
 func (n *node) startAPIServerAfterTheKubelet() {
 	n.eventually("the new kubelet", func() error {
 		_, err := n.Run(n.ctx, "busybox wget -qO- http://127.0.0.1:10248/healthz")
@@ -99,12 +108,7 @@ func TestSchedulingFailsNoPodWhenAllocatableFalls(t *testing.T) {
 		})
 	})
 	lower("the node is reset, and its boot edits the kubelet's file", "10m", func(n *node) {
-		n.cleanup(func(ctx context.Context) error {
-			_, err := n.Run(ctx, "rm "+bootEdit+"; systemctl daemon-reload")
-			return err
-		})
-		n.sh(`mkdir -p %s; printf '[Service]\nExecStartPre=sh -c "echo reservedSystemCPUs: 0-1 >>%s"\n' >%s`, path.Dir(bootEdit), kubeletConfig, bootEdit)
-		n.must(n.Reboot(n.ctx))
+		n.bootReservingTwo()
 		n.process(fits.Name, "c")
 		keepsProcess = n.samePIDs(fits)
 	})

@@ -28,7 +28,7 @@ import (
 
 const (
 	// withPlaceholder is the chart's default, which the lab overrides.
-	withPlaceholder = "placeholder.enabled=auto"
+	withPlaceholder = "placeholder.enabled=true"
 	withRoomPolicy  = "exclusiveCPUsPolicy.enabled=true"
 	alignedFile     = "cpuManagerPolicy: static\nreservedSystemCPUs: 0-1\n" + strictOption + "topologyManagerPolicy: single-numa-node\n"
 	offerPath       = `{.status.allocatable.stowage\.dev/exclusive-cpus}`
@@ -150,6 +150,17 @@ func TestSchedulingWithholdsWhatPodsCannotUse(t *testing.T) {
 	})
 }
 
+// pretendAutoscaler publishes the status of one with a group of two nodes, whose minimum is one.
+func (n *node) pretendAutoscaler() (resizeGroup func(int)) {
+	status := []string{"configmap", "cluster-autoscaler-status", "-n", "kube-system"}
+	const group = "nodeGroups: [{name: lab, health: {cloudProviderTarget: %d, minSize: 1}}]"
+	n.kubectl(slices.Concat([]string{"create"}, status, []string{"--from-literal=status=" + fmt.Sprintf(group, 2)})...)
+	n.deleteLater(status...)
+	return func(size int) {
+		n.kubectl(slices.Concat([]string{"patch"}, status, []string{"-p", fmt.Sprintf(`{"data":{"status":"`+group+`"}}`, size)})...)
+	}
+}
+
 // The agent waits five minutes before it counts a node as unwanted.
 func TestSchedulingLetsAnAutoscalerRemoveAnEmptyNode(t *testing.T) {
 	onlyInFull(t)
@@ -157,13 +168,7 @@ func TestSchedulingLetsAnAutoscalerRemoveAnEmptyNode(t *testing.T) {
 	ctx, cancel := context.WithTimeout(lab.Attended(n.ctx), 18*time.Minute)
 	defer cancel()
 	n.ctx = ctx
-	status := []string{"configmap", "cluster-autoscaler-status", "-n", "kube-system"}
-	const group = "nodeGroups: [{name: lab, health: {cloudProviderTarget: %d, minSize: 1}}]"
-	n.kubectl(slices.Concat([]string{"create"}, status, []string{"--from-literal=status=" + fmt.Sprintf(group, 2)})...)
-	resizeGroup := func(size int) {
-		n.kubectl(slices.Concat([]string{"patch"}, status, []string{"-p", fmt.Sprintf(`{"data":{"status":"`+group+`"}}`, size)})...)
-	}
-	n.deleteLater(status...)
+	resizeGroup := n.pretendAutoscaler()
 	n.install(settings(strings.Replace(alignedFile, "0-1", "0-8", 1)), withPlaceholder)
 	n.placeholderHas("8999m")
 	staysUnbound := n.leavePending("too-much", "7100m")

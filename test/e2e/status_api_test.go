@@ -62,7 +62,7 @@ func (n *node) startAgent(name, kubeletVersion string, counts volumes.Settings, 
 func (n *node) shows(object, path, want string) {
 	n.t.Helper()
 	n.eventually(object+" "+path, func() error {
-		got, err := n.Kubectl(n.ctx, "get", object, "-o", "jsonpath="+path)
+		got, err := n.Kubectl(n.ctx, append([]string{"get", "-o", "jsonpath=" + path}, strings.Fields(object)...)...)
 		if err == nil && got != want {
 			err = fmt.Errorf("got %q, want %q", got, want)
 		}

@@ -65,6 +65,7 @@ func confinement(n *node) {
 	const (
 		ownPods   = "/api/v1/namespaces/stowage/pods/"
 		grow      = `{"spec":{"containers":[{"name":"c","resources":{"requests":{"cpu":"2"},"limits":{"cpu":"2"}}}]}}`
+		deferral  = `{"metadata":{"labels":{"kubernetes.io/os":"stowage-kept"}}}`
 		nodes     = "/api/v1/nodes/"
 		pods      = "/api/v1/namespaces/default/pods/"
 		csiNodes  = "/apis/storage.k8s.io/v1/csinodes/"
@@ -92,6 +93,10 @@ func confinement(n *node) {
 		{patch(ownPods+"mine/resize", grow), ""},
 		{patch(ownPods+"theirs/resize", grow), notItsOwn},
 		{patch(ownPods+"agent/resize", grow), "only its placeholder"},
+		{patch(ownPods+"mine/status", deferral), ""},
+		{patch(ownPods+"theirs/status", deferral), notItsOwn},
+		{patch(ownPods+"agent/status", deferral), "only labels under"},
+		{patch(nodes+"mine/status", deferral), "only labels under"},
 		{patch(ownPods+"agent/status", `{"metadata":{"labels":{"app.kubernetes.io/instance":null}}}`), "only labels under"},
 		{patch(nodes+"mine/status", `{"status":{"capacity":{"stowage.dev/x":"4"},"allocatable":{"stowage.dev/x":"4"}}}`), ""},
 		{patch(nodes+"mine/status", `{"status":{"allocatable":{"cpu":"3"}}}`), ""},

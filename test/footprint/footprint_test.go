@@ -117,7 +117,7 @@ func startNode(b *testing.B, scale int) *node {
 	n.listen = free.Addr().String()
 	must(b, free.Close())
 	n.gate = n.start("gate serve --config=/etc/stowage.yaml --upstream=/run/cri")
-	n.agent = n.start("run --placeholder --config=/etc/stowage.yaml --kubeconfig=/etc/kubeconfig --runtime-socket=/run/cri --nri-socket=/run/nri --node-name=" + lab.NodeName + " --listen=" + n.listen)
+	n.agent = n.start("run --placeholder --allocatable-policy --config=/etc/stowage.yaml --kubeconfig=/etc/kubeconfig --runtime-socket=/run/cri --nri-socket=/run/nri --node-name=" + lab.NodeName + " --listen=" + n.listen)
 	conn, err := gateapi.Dial(n.path(gateapi.DefaultSocket))
 	must(b, err)
 	b.Cleanup(func() { must(b, conn.Close()) })

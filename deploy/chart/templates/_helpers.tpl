@@ -67,8 +67,7 @@ its folder, since a restart of its server replaces the file.
 
 {{/* The name of the placeholder's objects, or nothing where there is none. With --reuse-values a release may lack the value. */}}
 {{- define "stowage.placeholderName" -}}
-{{- $enabled := dig "enabled" "auto" (.Values.placeholder | default dict) | toString -}}
-{{- if and (ne $enabled "false") (semverCompare (eq $enabled "auto" | ternary ">=1.36.0-0" ">=1.33.0-0") .Capabilities.KubeVersion.Version) -}}
+{{- if and (dig "enabled" true (.Values.placeholder | default dict)) (semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version) -}}
 {{ include "stowage.fullname" . | trunc 51 | trimSuffix "-" }}-placeholder
 {{- end -}}
 {{- end }}

@@ -53,6 +53,10 @@ spec:
       expression: >-
         variables.resource == "pods" && variables.old.metadata.?deletionTimestamp.hasValue() &&
         request.userInfo.?extra[?"authentication.kubernetes.io/pod-uid"][?0].orValue("") == variables.old.metadata.uid
+    - name: isPlaceholder
+      expression: >-
+        variables.resource == "pods" && request.namespace == "{{ .Release.Namespace }}" &&
+        variables.old.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "{{ include "stowage.placeholderName" . }}")
     - name: withinCapacity
       expression: >-
         variables.new.?status.?allocatable.?cpu.hasValue() &&
@@ -76,6 +80,7 @@ spec:
           key.startsWith("stowage.dev/") || key.startsWith("volumes.stowage.dev/") ||
           {{- if eq $field "labels" }}
           key == "app.kubernetes.io/instance" && variables.handsOver && !variables.new.metadata.?labels[?key].hasValue() ||
+          key == "kubernetes.io/os" && variables.isPlaceholder ||
           {{- end }}
           variables.old.metadata.?{{ $field }}[?key] == variables.new.metadata.?{{ $field }}[?key]))
       message: the agent may change only {{ $field }} under stowage.dev/
@@ -111,9 +116,7 @@ spec:
           [variables.old, variables.new].all(p, name in p.?status.?declaredFeatures.orValue([]))))
       message: in a Node's status the agent may change only its own conditions, resources and declared features
       reason: Forbidden
-    - expression: >-
-        request.?subResource.orValue("") != "resize" ||
-        variables.old.metadata.?ownerReferences.orValue([]).exists(o, o.kind == "DaemonSet" && o.name == "{{ include "stowage.placeholderName" . }}")
+    - expression: request.?subResource.orValue("") != "resize" || variables.isPlaceholder
       message: the agent may resize only its placeholder
       reason: Forbidden
 ---

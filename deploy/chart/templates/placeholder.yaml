@@ -1,6 +1,5 @@
 {{- with $name := include "stowage.placeholderName" . -}}
 {{- $labels := dict "app.kubernetes.io/name" "stowage-placeholder" "app.kubernetes.io/instance" $.Release.Name | toJson -}}
-{{- $evictsItself := not (include "stowage.allocatablePolicyName" $) -}}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
@@ -38,12 +37,8 @@ spec:
       priorityClassName: {{ $name }}
       # It takes no pod address, and starts before the pod network.
       hostNetwork: true
-      {{- if $evictsItself }}
-      # It watches the kubelet's process, and evicts itself if that ends while no agent runs.
-      hostPID: true
-      {{- end }}
       serviceAccountName: {{ $name }}
-      automountServiceAccountToken: {{ $evictsItself }}
+      automountServiceAccountToken: false
       enableServiceLinks: false
       terminationGracePeriodSeconds: 6
       {{- range $field := list "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
@@ -56,25 +51,15 @@ spec:
         - name: placeholder
           image: {{ include "stowage.image" $ }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
-          args:
-            - placeholder
-            {{- if $evictsItself }}
-            - --agent-health=http://127.0.0.1:{{ $.Values.port }}/healthz
-            {{- end }}
+          args: [placeholder]
           env:
             - {name: GOMAXPROCS, value: "1"}
-            {{- if $evictsItself }}
-            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
-            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
-            {{- with include "stowage.apiServerEnv" $ }}
-            {{- . | nindent 12 }}
-            {{- end }}
-            {{- end }}
+          {{- if include "stowage.allocatablePolicyName" $ }}
           # The scheduler counts it meanwhile, so that its successor or a lower allocatable can take over.
           lifecycle:
             preStop:
               sleep: {seconds: 5}
+          {{- end }}
           # Guaranteed, so that its size does not change the weight of the Burstable pods. It would
           # take long to start under a lower limit, so the agent shrinks it to 10m afterwards.
           resources:
@@ -86,14 +71,4 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- if $evictsItself }}
-          volumeMounts:
-            - {name: size, mountPath: /etc/stowage, readOnly: true}
-      volumes:
-        - name: size
-          downwardAPI:
-            items:
-              - path: millicpus
-                resourceFieldRef: {containerName: placeholder, resource: requests.cpu, divisor: 1m}
-          {{- end }}
 {{- end }}

@@ -40,15 +40,17 @@ func (a allocatable) isOn(node *corev1.Node) bool {
 
 // patch applies only to this version of node, since the kubelet's amount may change.
 func (a allocatable) patch(node *corev1.Node) []byte {
-	orNull := func(value string) string {
-		if value == "" {
-			return "null"
-		}
-		return strconv.Quote(value)
-	}
 	withheld, own := a.annotations(admission.KubeletCPU(node))
 	return fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:%s,%q:%s}},"status":{"allocatable":{"cpu":%q}}}`,
-		node.ResourceVersion, admission.WithheldAnnotation, orNull(withheld), admission.KubeletCPUAnnotation, orNull(own), milliCPUs(a.milli))
+		node.ResourceVersion, admission.WithheldAnnotation, quoteOrNull(withheld), admission.KubeletCPUAnnotation, quoteOrNull(own), milliCPUs(a.milli))
+}
+
+// quoteOrNull returns a value for a patch, in which null removes a key.
+func quoteOrNull(value string) string {
+	if value == "" {
+		return "null"
+	}
+	return strconv.Quote(value)
 }
 
 type allocatableWriter struct {

@@ -5,7 +5,6 @@ package scheduling
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"path/filepath"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/internal/config"
 	"stowage.dev/stowage/internal/duty"
@@ -42,13 +42,11 @@ type Deps struct {
 	Node     *kube.NodeWatcher
 	Pods     *kube.PodCache
 	API      *kube.Client
-	// Namespace is the agent's own, and so the placeholder's. HasPlaceholder is true if one is to come.
-	Namespace      string
+	// OwnPod is the agent's, and in the placeholder's namespace. HasPlaceholder is true if one is to come.
+	OwnPod         types.NamespacedName
 	HasPlaceholder bool
 	// HasAllocatablePolicy is true if the API server acts on admission.WithheldAnnotation.
 	HasAllocatablePolicy bool
-	// Root holds the host's proc.
-	Root fs.FS
 	// DevicePlugins is the kubelet's folder of that name.
 	DevicePlugins string
 	Metrics       prometheus.Registerer
@@ -73,8 +71,11 @@ type Duty struct {
 	vacantSince time.Time
 	// endedKubelet is the one that was seen to end, for as long as its restart lasts.
 	endedKubelet atomic.Pointer[kubelet.Kubelet]
-	// assumed is nil unless the placeholder's size rests on it.
-	assumed atomic.Pointer[nextKubelet]
+	// leaves is true once the agent's own pod has been deleted.
+	leaves bool
+	// runs reports whether a pod has a container in the runtime.
+	runs          func(uid string) bool
+	rejectedSince map[types.UID]time.Time
 	// yield is the CPU that the other pods requested when a DaemonSet began to replace one.
 	yield struct {
 		requested int64
@@ -90,7 +91,7 @@ func New(deps Deps) *Duty {
 	d.lastOutage = d.started
 	d.allocatable = allocatableWriter{node: d.Node, log: d.Log}
 	d.offer = offerWriter{node: d.Node, marker: filepath.Join(d.DevicePlugins, markerName), budget: rate.NewLimiter(rate.Every(offerGap), offerBurst)}
-	d.resizer.api = d.API
+	d.resizer.api, d.runs = d.API, d.Grants.Runs
 	d.scaleDown = scaleDown{nodeGroups: d.API.NodeGroups, log: d.Log}
 	d.largest = promauto.With(d.Metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "stowage_largest_grant_cpus", Help: "The most exclusive CPUs that one more container could get.",
@@ -111,7 +112,7 @@ func (d *Duty) Run(ctx context.Context) error {
 	if d.HasAllocatablePolicy {
 		return duty.Together(ctx, d.reconcile, d.watchKubelet)
 	}
-	return duty.Together(ctx, d.reconcile, d.watchKubelet, d.watchKubeletFiles)
+	return d.reconcile(ctx)
 }
 
 func (d *Duty) reconcile(ctx context.Context) error {
@@ -167,7 +168,7 @@ func (d *Duty) pass(ctx context.Context, s *settings.Snapshot) (wait time.Durati
 		return notify.Sooner(unknown(), withheld.recheck)
 	}
 	next.Conditions = []report.Condition{excess.condition(withheld)}
-	next.HoldsTaint = d.HasPlaceholder && withheld.awaited && time.Since(d.started) < longestTaint
+	next.HoldsTaint = d.HasPlaceholder && withheld.awaited() && time.Since(d.started) < longestTaint
 	if s.Mode == config.Observe && excess.milli > 0 && d.HasPlaceholder {
 		next.Would = duty.Would(config.DutyScheduling, []string{fmt.Sprintf("keep the scheduler from handing out %s CPUs that pods cannot use", milliCPUs(excess.milli))})
 	}

@@ -10,132 +10,104 @@ import (
 
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/notify"
-	"stowage.dev/stowage/internal/placeholder"
 	"stowage.dev/stowage/internal/settings"
 	"stowage.dev/stowage/internal/workload"
 )
 
 const (
-	// idleMilli is the placeholder's size once it runs and withholds nothing.
+	// startMilli is the size that the chart gives the placeholder, in thousandths of a CPU.
+	startMilli = 200
+	// idleMilli is its size once it runs and withholds nothing.
 	idleMilli = 10
-	// kubeletPeriod is the pause between two looks at what the kubelet has yet to do, or at its files.
+	// kubeletPeriod is the pause between two looks at what the kubelet has yet to do.
 	kubeletPeriod = 2 * time.Second
 	// longestTaint bounds the wait for a placeholder, so that an autoscaler does not give the node up.
 	longestTaint = 10 * time.Minute
 )
 
+// task is what one pass knows of the node's placeholders. There are two while one replaces the other.
+type task struct {
+	settings             *settings.Snapshot
+	node                 *corev1.Node
+	placeholders, others []*corev1.Pod
+	// usable is the CPU that pods can use, in thousandths.
+	usable int64
+	// needed is true if the kubelet offers more, and the rest is to be withheld.
+	needed bool
+}
+
 // withholding is what the placeholder does.
 type withholding struct {
-	// milli is the size that the scheduler counts. refusal is why it cannot change.
-	milli   int64
-	refusal error
-	// awaited is true while it lacks a size that it should have, and may yet get.
-	awaited bool
-	recheck time.Duration
+	// milli is the size that the scheduler counts, and wanted the one that it should. refusal is why it cannot change.
+	milli, wanted int64
+	refusal       error
+	recheck       time.Duration
 }
+
+// awaited is true while it lacks a size that it should have, and may yet get.
+func (w *withholding) awaited() bool {
+	return w.wanted > idleMilli && w.milli < w.wanted && w.refusal == nil
+}
+
+// recheckIn asks for another pass after wait, unless that is 0.
+func (w *withholding) recheckIn(wait time.Duration) { w.recheck = notify.Sooner(w.recheck, wait) }
 
 // sizing is a placeholder's size and the allocatable CPU that goes with it, in thousandths.
 type sizing struct{ size, allocatable int64 }
 
-// withhold gives each of the node's placeholders its size. There are two during their rollout. usable is in thousandths.
+// withhold gives each of the node's placeholders its size. usable is in thousandths.
 func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, usable int64, node *corev1.Node, pods []*corev1.Pod) (w withholding) {
-	d.assumed.Store(nil)
-	var placeholders, others []*corev1.Pod
+	t := task{settings: s, node: node, usable: usable}
 	for _, pod := range pods {
 		switch {
 		case admission.Ended(pod):
 		case d.isPlaceholder(pod):
-			placeholders = append(placeholders, pod)
+			t.placeholders = append(t.placeholders, pod)
 		default:
-			others = append(others, pod)
+			t.others = append(t.others, pod)
 		}
 	}
 	// An older kubelet would take the new size for its own at its next start, and kill a pod for it.
 	if kubelet, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err != nil || kubelet.LessThan(version.MajorMinor(1, 33)) {
 		return w
 	}
-	want := sizing{idleMilli, admission.KubeletCPU(node)}
-	needed := acts && want.allocatable-usable > idleMilli && (d.HasPlaceholder || len(placeholders) > 0)
-	if needed {
-		want, w.recheck = d.sizeToWithhold(ctx, s, usable, node, others)
-	}
-	var size int64
-	vacant, wait := d.vacancyLasts(needed && d.HasAllocatablePolicy && isVacant(placeholders))
-	if w.recheck = notify.Sooner(w.recheck, wait); vacant {
-		wait = d.lowerForVacancy(ctx, usable, node, placeholders, others)
+	t.needed = acts && admission.KubeletCPU(node)-usable > idleMilli && (d.HasPlaceholder || len(t.placeholders) > 0)
+	if d.HasAllocatablePolicy {
+		d.withholdUnderPolicy(ctx, t, &w)
 	} else {
-		size, wait = d.moveAllocatable(ctx, s, node, want, usable, placeholders)
+		d.withholdDeferred(ctx, t, &w)
 	}
-	w.recheck = notify.Sooner(w.recheck, wait)
-
-	// A restart lasts until the next kubelet is known and can list its pods, and the placeholder is out of its way.
-	ended := d.endedKubelet.Load()
-	restarted := ended != s.Kubelet && d.Pods.Live()
-	for _, pod := range placeholders {
-		if pod.DeletionTimestamp != nil {
-			continue
-		}
-		if size == 0 {
-			w.milli = max(w.milli, sizeOf(pod))
-			continue
-		}
-		// A node that is requested beyond its allocatable defers even a shrink.
-		reason, current := resizePending(pod)
-		deferred := sizeOf(pod) == size && current && reason == corev1.PodReasonDeferred
-		if milli := chargeOf(pod); milli > placeholder.StartMilli && (ended != nil || s.KubeletPinsCPUs() || deferred) {
-			if ended != nil {
-				w.recheck = placeholder.RestartPeriod
-			}
-			// No kubelet will shrink it, and the next admits it at the size that the last one gave it.
-			if milli > size {
-				err := d.resizer.replace(ctx, pod, ended != nil)
-				w.milli, w.refusal, w.recheck = max(w.milli, milli), cmp.Or(w.refusal, lasting(err)), notify.Sooner(w.recheck, kubeletPeriod)
-				restarted = restarted && (err == nil || w.refusal != nil)
-				continue
-			}
-		}
-		if size == idleMilli && (pod.Status.Phase == corev1.PodPending || s.KubeletPinsCPUs()) && sizeOf(pod) == placeholder.StartMilli {
-			continue
-		}
-		now, refusal := d.resizer.resize(ctx, pod, size)
-		if w.milli, w.refusal = max(w.milli, now), cmp.Or(w.refusal, refusal); now != size {
-			w.recheck = notify.Sooner(w.recheck, kubeletPeriod)
-		}
-	}
-	if restarted {
-		d.endedKubelet.CompareAndSwap(ended, nil)
-	}
+	w.recheckIn(d.replaceRejected(ctx, t))
 	if w.refusal != nil && !d.resizer.warned {
 		d.Log.Warn("The placeholder cannot be resized, so the scheduler may hand out CPUs that pods cannot use", "err", w.refusal)
 	}
-	d.resizer.warned, w.awaited = w.refusal != nil, want.size > idleMilli && w.milli < want.size && w.refusal == nil
-	if w.awaited { // the taint's time may run out
-		w.recheck = notify.Sooner(w.recheck, kubeletPeriod)
+	if d.resizer.warned = w.refusal != nil; w.awaited() { // the taint's time may run out
+		w.recheckIn(kubeletPeriod)
 	}
 	return w
 }
 
-// sizeToWithhold also returns the time after which it may answer otherwise for the same pods, or 0.
-func (d *Duty) sizeToWithhold(ctx context.Context, s *settings.Snapshot, usable int64, node *corev1.Node, others []*corev1.Pod) (want sizing, recheck time.Duration) {
-	kubelets := admission.KubeletCPU(node)
-	want = sizing{kubelets - usable, kubelets}
-	if d.HasAllocatablePolicy {
-		if now := node.Status.Allocatable.Cpu().MilliValue(); d.scaleDown.isBlocked(ctx, node, want, usable, others) {
-			want.allocatable = usable
-		} else if now < kubelets && arriving(others) {
-			want.allocatable, recheck = max(now, usable), arrivalTime
-		}
-		want.size = want.allocatable - usable
-	} else if want.size = d.limitForRestart(want.size, s, node, others); d.scaleDown.isBlocked(ctx, node, want, kubelets, others) {
-		want.size = belowHalf(kubelets, others)
+// sizeFor returns the size that leaves the scheduler the usable CPUs of allocatable.
+func (d *Duty) sizeFor(allocatable int64, t task, w *withholding) int64 {
+	size, yielding := d.limitForReplacement(sizing{allocatable - t.usable, allocatable}, t.others)
+	w.recheckIn(yielding)
+	w.recheckIn(d.scaleDown.recheck())
+	return max(notWhole(size), idleMilli)
+}
+
+// setSize leaves a placeholder at its first size where a smaller one would slow its start, or be refused.
+func (d *Duty) setSize(ctx context.Context, t task, pod *corev1.Pod, size int64, w *withholding) {
+	if size == idleMilli && (pod.Status.Phase == corev1.PodPending || t.settings.KubeletPinsCPUs()) && sizeOf(pod) == startMilli {
+		return
 	}
-	size, yielding := d.limitForReplacement(want, others)
-	want.size = max(notWhole(size), idleMilli)
-	return want, notify.Sooner(recheck, notify.Sooner(yielding, d.scaleDown.recheck()))
+	now, refusal := d.resizer.resize(ctx, pod, size)
+	if w.milli, w.refusal = max(w.milli, now), cmp.Or(w.refusal, refusal); now != size {
+		w.recheckIn(kubeletPeriod)
+	}
 }
 
 func (d *Duty) isPlaceholder(pod *corev1.Pod) bool {
-	return pod.Namespace == d.Namespace && pod.Annotations[workload.PlaceholderAnnotation] == "true" && ofDaemonSet(pod)
+	return pod.Namespace == d.OwnPod.Namespace && pod.Annotations[workload.PlaceholderAnnotation] == "true" && ofDaemonSet(pod)
 }
 
 // notWhole keeps a kubelet that is switched to the static policy from giving the placeholder CPUs of its own.

@@ -7,9 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-
-	"stowage.dev/stowage/internal/placeholder"
-	"stowage.dev/stowage/internal/settings"
 )
 
 // The scheduler hands out allocatable less the placeholder. Where both change, the step that
@@ -32,7 +29,8 @@ func arriving(pods []*corev1.Pod) bool {
 
 // moveAllocatable makes the next step towards want's allocatable. It returns the size for that step, or
 // 0 while the placeholders must be left alone, and a time after which it has more to do, or 0.
-func (d *Duty) moveAllocatable(ctx context.Context, s *settings.Snapshot, node *corev1.Node, want sizing, usable int64, placeholders []*corev1.Pod) (size int64, wait time.Duration) {
+func (d *Duty) moveAllocatable(ctx context.Context, t task, want sizing) (size int64, wait time.Duration) {
+	node, usable, placeholders := t.node, t.usable, t.placeholders
 	now := node.Status.Allocatable.Cpu().MilliValue()
 	size, next := want.size, allocatable{milli: want.allocatable}
 	falls, risesBehind := next.milli < now, next.milli > now && size > idleMilli
@@ -41,7 +39,7 @@ func (d *Duty) moveAllocatable(ctx context.Context, s *settings.Snapshot, node *
 		return 0, left
 	}
 	// A kubelet is known to be static before it has written its amount.
-	static := d.HasAllocatablePolicy && s.KubeletPinsCPUs()
+	static := t.settings.KubeletPinsCPUs()
 	switch {
 	case falls && d.allocatable.backsOff(), (falls || static) && !d.kubeletHasAdmitted(ctx, now-usable, placeholders):
 		return 0, kubeletPeriod
@@ -58,7 +56,7 @@ func (d *Duty) moveAllocatable(ctx context.Context, s *settings.Snapshot, node *
 		}
 	}
 	for _, pod := range placeholders {
-		if d.HasAllocatablePolicy && (size > idleMilli || hasGrown(pod)) {
+		if size > idleMilli || hasGrown(pod) {
 			next.withheld += max(size, chargeOf(pod))
 		}
 	}
@@ -102,7 +100,7 @@ func (d *Duty) kubeletHasAdmitted(ctx context.Context, excess int64, placeholder
 // hasGrown is false for a placeholder at either size that it has on any node.
 func hasGrown(pod *corev1.Pod) bool {
 	charge := chargeOf(pod)
-	return charge > idleMilli && charge != placeholder.StartMilli
+	return charge > idleMilli && charge != startMilli
 }
 
 // probes holds the size that each placeholder was asked to take.

@@ -9,32 +9,36 @@ import (
 	"net/http/httptest"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
-	"stowage.dev/stowage/cpuset"
 	"stowage.dev/stowage/internal/kube"
 	"stowage.dev/stowage/internal/kubelet"
 	"stowage.dev/stowage/internal/kubelet/admission"
 	"stowage.dev/stowage/internal/settings"
 	"stowage.dev/stowage/internal/workload"
-	"stowage.dev/stowage/numa"
 )
 
 // heldNode is a Node of 16 CPUs and its placeholder, in an API server that applies and records the duty's writes.
 type heldNode struct {
 	*Duty
-	t        *testing.T
-	node     *corev1.Node
-	pod      *corev1.Pod
+	t    *testing.T
+	node *corev1.Node
+	// old is the predecessor of pod. Either may be nil.
+	pod, old *corev1.Pod
 	others   []*corev1.Pod
 	usable   int64
+	settings settings.Snapshot
 	failNode bool
 	writes   chan string
 }
@@ -64,21 +68,30 @@ func newHeldNode(t *testing.T, usable, size int64, node string) *heldNode {
 		t.Fatal(err)
 	}
 	h.Duty = New(Deps{
-		API: api, Node: kube.NewNodeWatcher(api.Nodes(), "n"), Pods: kube.NewPodCache(api.Pods(""), "n"), Namespace: "stowage",
+		API: api, Node: kube.NewNodeWatcher(api.Nodes(), "n"), Pods: kube.NewPodCache(api.Pods(""), "n"), OwnPod: types.NamespacedName{Namespace: "stowage", Name: "agent"},
 		HasPlaceholder: true, HasAllocatablePolicy: true, Metrics: prometheus.NewRegistry(), Log: slog.New(slog.DiscardHandler),
 	})
-	h.lastOutage = time.Time{}
+	h.lastOutage, h.runs = time.Time{}, func(string) bool { return true }
 	return h
 }
 
 func (h *heldNode) serve(w http.ResponseWriter, r *http.Request) {
 	patch, _ := io.ReadAll(r.Body)
 	w.Header().Set("Content-Type", "application/json")
+	pod, prefix := h.pod, ""
+	if strings.Contains(r.URL.Path, "/pods/old/") {
+		pod, prefix = h.old, "old "
+	}
 	switch kind := path.Base(r.URL.Path); {
 	case kind == "resize":
-		h.pod = patched(h.t, h.pod, patch)
-		h.pod.Generation++
-		h.writes <- fmt.Sprint("resize ", sizeOf(h.pod))
+		*pod = *patched(h.t, pod, patch)
+		pod.Generation++
+		h.writes <- fmt.Sprint(prefix, "resize ", sizeOf(pod))
+	case kind == "status" && strings.Contains(r.URL.Path, "/pods/"):
+		*pod = *patched(h.t, pod, patch)
+		h.writes <- fmt.Sprint(prefix, "label ", admission.DeferralOf(pod))
+	case kind == "eviction" && !isAtOnce(h.t, patch):
+		h.writes <- "graceful eviction"
 	case kind == "status" && h.failNode:
 		w.WriteHeader(http.StatusInternalServerError)
 		h.writes <- "failure"
@@ -89,6 +102,14 @@ func (h *heldNode) serve(w http.ResponseWriter, r *http.Request) {
 		h.writes <- kind
 	}
 	_, _ = io.WriteString(w, "{}")
+}
+
+func isAtOnce(t *testing.T, body []byte) bool {
+	var eviction policyv1.Eviction
+	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, &eviction); err != nil {
+		t.Fatal(err)
+	}
+	return eviction.DeleteOptions.GracePeriodSeconds != nil
 }
 
 func (h *heldNode) allocate() {
@@ -103,12 +124,13 @@ func (h *heldNode) deferResize() {
 // expect runs a pass. A Node's write reads "node ALLOCATABLE,WITHHELD,KUBELET'S".
 func (h *heldNode) expect(when string, want ...string) {
 	h.t.Helper()
-	pods := slices.Clone(h.others)
-	if h.pod != nil {
-		pods = append(pods, h.pod)
+	var pods []*corev1.Pod
+	for _, pod := range append(slices.Clone(h.others), h.pod, h.old) {
+		if pod != nil {
+			pods = append(pods, pod.DeepCopy())
+		}
 	}
-	s := &settings.Snapshot{Host: settings.Host{Machine: &numa.Machine{Online: cpuset.MustParse("0-15")}}}
-	h.withhold(h.t.Context(), s, true, h.usable, h.node, pods)
+	h.withhold(h.t.Context(), &h.settings, !h.settings.KubeletPinsCPUs(), h.usable, h.node, pods)
 	var got []string
 	for len(h.writes) > 0 {
 		got = append(got, <-h.writes)

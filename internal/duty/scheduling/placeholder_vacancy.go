@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/internal/kubelet/admission"
-	"stowage.dev/stowage/internal/placeholder"
 )
 
 // successorTime is how long a node may be about to lack its placeholder before allocatable is lowered
@@ -39,7 +38,8 @@ func (d *Duty) vacancyLasts(vacant bool) (bool, time.Duration) {
 
 // lowerForVacancy leaves the scheduler the usable CPUs and, on a full node, room for the next placeholder.
 // It returns the time after which it has more to do, or 0.
-func (d *Duty) lowerForVacancy(ctx context.Context, usable int64, node *corev1.Node, placeholders, others []*corev1.Pod) time.Duration {
+func (d *Duty) lowerForVacancy(ctx context.Context, t task) time.Duration {
+	node, usable, placeholders, others := t.node, t.usable, t.placeholders, t.others
 	// While the kubelet counts the old one, it would reject a pod that is on its way.
 	if slices.ContainsFunc(placeholders, hasGrown) && slices.ContainsFunc(slices.Concat(placeholders, others), func(pod *corev1.Pod) bool { return !admission.Admitted(pod) }) {
 		return 0
@@ -49,7 +49,7 @@ func (d *Duty) lowerForVacancy(ctx context.Context, usable int64, node *corev1.N
 		requested = max(requested, d.yield.requested)
 	}
 	// If another pod takes the room, no more is made.
-	room := min(node.Status.Allocatable.Cpu().MilliValue(), requested+placeholder.StartMilli)
+	room := min(node.Status.Allocatable.Cpu().MilliValue(), requested+startMilli)
 	next := allocatable{milli: min(max(usable, requested, room), admission.KubeletCPU(node))}
 	wait := d.allocatable.publish(ctx, node, next)
 	if wait > 0 {

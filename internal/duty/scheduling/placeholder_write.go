@@ -33,15 +33,34 @@ func (r *resizer) resize(ctx context.Context, pod *corev1.Pod, milli int64) (int
 		return now, nil
 	}
 	// A kubelet rejects a new pod that does not fit, but only defers a resize.
-	content := fmt.Sprint(pod.UID, milli)
-	if !admission.Admitted(pod) || r.pacer.Wait(content) > 0 {
+	if !admission.Admitted(pod) {
 		return now, r.last
 	}
-	return now, lasting(r.write(ctx, content, func(ctx context.Context) error {
-		patch := fmt.Appendf(nil, `{"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":%[2]q},"limits":{"cpu":%[2]q}}}]}}`, pod.Spec.Containers[0].Name, milliCPUs(milli))
-		_, err := r.api.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "resize")
+	version := ""
+	if isDeferred(pod) { // the size is safe only with that label
+		version = pod.ResourceVersion
+	}
+	return now, r.patch(ctx, pod, fmt.Sprint(milli), "resize", fmt.Appendf(nil,
+		`{"metadata":{"resourceVersion":%s},"spec":{"containers":[{"name":%q,"resources":{"requests":{"cpu":%[3]q},"limits":{"cpu":%[3]q}}}]}}`,
+		quoteOrNull(version), pod.Spec.Containers[0].Name, milliCPUs(milli)))
+}
+
+// label applies only to this version of pod, since the label must suit its size.
+func (r *resizer) label(ctx context.Context, pod *corev1.Pod, deferral admission.Deferral) error {
+	return r.patch(ctx, pod, string(deferral), "status", fmt.Appendf(nil,
+		`{"metadata":{"resourceVersion":%q,"labels":{%q:%s}}}`, pod.ResourceVersion, admission.DeferralLabel, quoteOrNull(string(deferral))))
+}
+
+func (r *resizer) patch(ctx context.Context, pod *corev1.Pod, content, subresource string, patch []byte) error {
+	return r.paced(ctx, fmt.Sprint(pod.UID, subresource, content), func(ctx context.Context) error {
+		_, err := r.api.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, subresource)
 		return err
-	}))
+	})
+}
+
+// evict has the DaemonSet make another pod beside this one.
+func (r *resizer) evict(ctx context.Context, pod *corev1.Pod) error {
+	return r.paced(ctx, string(pod.UID), func(ctx context.Context) error { return r.api.Evict(ctx, kube.EvictionOf(pod)) })
 }
 
 // replace removes pod at once, so that a starting kubelet never lists it. Its DaemonSet makes a small one, which is then the youngest pod.
@@ -53,11 +72,21 @@ func (r *resizer) replace(ctx context.Context, pod *corev1.Pod, restarts bool) e
 	return r.write(ctx, string(pod.UID), func(ctx context.Context) error { return r.api.EvictAtOnce(ctx, pod) })
 }
 
+// paced writes if it is time to, and returns only a lasting error.
+func (r *resizer) paced(ctx context.Context, content string, send func(context.Context) error) error {
+	if r.pacer.Wait(content) == 0 {
+		_ = r.write(ctx, content, send)
+	}
+	return r.last
+}
+
 func (r *resizer) write(ctx context.Context, content string, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	err := send(ctx)
-	r.pacer.Tried(content, err)
+	if !apierrors.IsConflict(err) { // the watch brings the newer pod
+		r.pacer.Tried(content, err)
+	}
 	r.last = lasting(err)
 	return err
 }

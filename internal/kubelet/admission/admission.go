@@ -30,7 +30,7 @@ func Admitted(pod *corev1.Pod) bool { return pod.Status.StartTime != nil && !End
 // Rejections goes through the admitted pods as the kubelet does, oldest first. next is the allocatable
 // that the kubelet's files now yield. The kubelet may use either that or the Node's, so the lower counts.
 func Rejections(node *corev1.Node, pods []*corev1.Pod, next corev1.ResourceList) []Rejection {
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !Admitted(pod) })
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !Admitted(pod) || DeferralOf(pod) != NotDeferred })
 	slices.SortStableFunc(pods, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	room := newRoom(node.Status.Allocatable, afterPolicy(next, node, pods))
 	var rejections []Rejection

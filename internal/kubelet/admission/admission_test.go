@@ -96,6 +96,16 @@ func TestRejectionsUnderTheAllocatablePolicy(t *testing.T) {
 	}
 }
 
+func TestADeferredPlaceholderTakesNoRoom(t *testing.T) {
+	pods := []*corev1.Pod{
+		running(t, "old", 1, `{metadata: {labels: {kubernetes.io/os: stowage-kept}, annotations: {stowage.dev/placeholder: "true"}}, spec: {containers: [{name: c, resources: {requests: {cpu: 2}}}]}}`),
+		running(t, "new", 2, "spec: {containers: [{name: c, resources: {requests: {cpu: 14}}}]}"),
+	}
+	if got := Rejections(parse[corev1.Node](t, `status: {allocatable: {cpu: "14"}}`), pods, nil); len(got) > 0 {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestKubeletCPU(t *testing.T) {
 	for annotation, want := range map[string]int64{"": 15000, "14": 14000, "many": 15000, "99": 16000} {
 		node := parse[corev1.Node](t, `status: {capacity: {cpu: "16"}, allocatable: {cpu: "15"}}`)
