@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	resourcehelpers "k8s.io/component-helpers/resource"
 
 	"stowage.dev/stowage/cpuset"
@@ -147,4 +151,56 @@ func allocatablePolicy(n *node) {
 	byAgent(`"much"`, "7")
 	n.must(report("16"))
 	expect("a bad annotation", "16 much 16")
+}
+
+// statusPolicy reports a placeholder's end, under the policy that an older cluster gets. That has both of its rules.
+func statusPolicy(n *node) {
+	policy, err := n.Helm(n.ctx, "template", lab.Release, "deploy/chart", "--kube-version=1.35.0", "--show-only=templates/placeholder-status-policy.yaml")
+	n.must(err)
+	file := filepath.Join(n.t.TempDir(), "policy.yaml")
+	n.must(os.WriteFile(file, []byte(policy), 0o600))
+	n.kubectl("apply", "-f", file)
+	kubelet := rest.CopyConfig(n.REST)
+	kubelet.Impersonate = rest.ImpersonationConfig{UserName: "kubelet", Groups: []string{"system:nodes", "system:masters"}}
+
+	const kept = "placeholder keeps its place"
+	for i, c := range []struct {
+		who              *rest.Config
+		deferral         admission.Deferral
+		started, deleted bool
+		reason, refusal  string
+	}{
+		{kubelet, admission.Kept, true, false, "PodOSSelectorNodeLabelDoesNotMatch", kept},
+		{kubelet, admission.Kept, true, true, "", kept},
+		{n.REST, admission.Kept, true, true, "", ""},
+		{kubelet, admission.Unattended, true, false, "PodOSSelectorNodeLabelDoesNotMatch", ""},
+		{kubelet, admission.Unattended, true, true, "", kept},
+		{kubelet, admission.NotDeferred, false, false, "Evicted", kept},
+		{kubelet, admission.NotDeferred, false, true, "Evicted", ""},
+		{kubelet, admission.NotDeferred, true, false, "Evicted", ""},
+		{kubelet, admission.NotDeferred, true, false, "Terminated", kept},
+		{kubelet, admission.NotDeferred, true, true, "Terminated", ""},
+	} {
+		pod := lab.Pod(fmt.Sprint("ending", i), lab.Container("c", lab.BestEffort()))
+		pod.Namespace, pod.Spec.NodeName, pod.Labels = lab.Namespace, "held", map[string]string{"app.kubernetes.io/name": "stowage-placeholder"}
+		if c.deferral != admission.NotDeferred {
+			pod.Labels[admission.DeferralLabel] = string(c.deferral)
+		}
+		n.must(n.Create(n.ctx, pod))
+		path := "/api/v1/namespaces/" + lab.Namespace + "/pods/" + pod.Name + "/status"
+		if c.started {
+			n.expectAnswer(kubelet, request{http.MethodPatch, path, `{"status":{"phase":"Running","startTime":"2020-01-01T00:00:00Z"}}`}, "")
+		}
+		if c.deleted {
+			n.must(n.Client.CoreV1().Pods(lab.Namespace).Delete(n.ctx, pod.Name, *metav1.NewDeleteOptions(6)))
+		}
+		end := fmt.Sprintf(`{"status":{"phase":"Failed","reason":%q}}`, c.reason)
+		if i == 0 {
+			n.eventually("the policy", func() error {
+				_, err := n.Kubectl(n.ctx, "patch", "pod", "-n", lab.Namespace, pod.Name, "--subresource=status", "--dry-run=server", "--as=kubelet", "--as-group=system:nodes", "--as-group=system:masters", "-p", end)
+				return unless(err != nil && strings.Contains(err.Error(), kept), "the answer is %v", err)
+			})
+		}
+		n.expectAnswer(c.who, request{http.MethodPatch, path, end}, c.refusal)
+	}
 }

@@ -40,6 +40,7 @@ func TestStatusOnTheAPIServer(t *testing.T) {
 	n.step("turns to migrate", migrationTurns)
 	n.step("requests by policy", roomPolicy)
 	n.step("allocatable by policy", allocatablePolicy)
+	n.step("a placeholder's end", statusPolicy)
 }
 
 // startAgent adds a Node and runs its agent until the test ends.

@@ -67,6 +67,7 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, us
 			t.others = append(t.others, pod)
 		}
 	}
+	w.recheckIn(d.replaceRejected(ctx, t))
 	// An older kubelet would take the new size for its own at its next start, and kill a pod for it.
 	if kubelet, err := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion); err != nil || kubelet.LessThan(version.MajorMinor(1, 33)) {
 		return w
@@ -77,7 +78,6 @@ func (d *Duty) withhold(ctx context.Context, s *settings.Snapshot, acts bool, us
 	} else {
 		d.withholdDeferred(ctx, t, &w)
 	}
-	w.recheckIn(d.replaceRejected(ctx, t))
 	if w.refusal != nil && !d.resizer.warned {
 		d.Log.Warn("The placeholder cannot be resized, so the scheduler may hand out CPUs that pods cannot use", "err", w.refusal)
 	}
