@@ -12,12 +12,20 @@ import (
 	"stowage.dev/stowage/test/lab"
 )
 
-// publishPlaceholder creates the pod as it is before the agent resizes it. The runtime does not have it.
+// publishPlaceholder creates the pod as it is before the agent resizes it. The runtime
+// does not have it, so it is Pending: the agent would replace one that claimed to run.
 func publishPlaceholder(ctx context.Context, client kubernetes.Interface) error {
 	pod := lab.Pod("placeholder", lab.Container("c", lab.Guaranteed("200m", "32Mi")))
 	pod.Namespace, pod.Spec.ServiceAccountName, pod.Annotations[workload.PlaceholderAnnotation] = lab.Namespace, lab.Release, "true"
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: lab.Release + "-placeholder", UID: "placeholder", Controller: new(true)}}
-	return (&member{pod: pod}).publish(ctx, client)
+	pods := client.CoreV1().Pods(lab.Namespace)
+	pod, err := pods.Create(ctx, pod, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	pod.Status.StartTime = new(metav1.Now())
+	_, err = pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+	return err
 }
 
 func withholds(ctx context.Context, client kubernetes.Interface) error {
