@@ -23,9 +23,7 @@ func TestSchedulingFailsNoPodOnAnOlderKubelet(t *testing.T) {
 	n := usePrebuilt(t)
 	n.install(settings(alignedFile), withPlaceholder)
 	n.placeholderHas("1999m")
-	fits := unbound("fits", lab.Burstable("13500m"))
-	n.start(fits)
-	keepsProcess := n.samePIDs(fits)
+	fits, keepsProcess := n.nearlyFill()
 
 	step := func(name string, run func(n *node, placeholder string)) {
 		n.step(name, func(n *node) {
@@ -59,9 +57,7 @@ func TestSchedulingFailsNoPodOnAnOlderKubelet(t *testing.T) {
 			n.placeholderHas(placeholderSize)
 		})
 	}
-	lower("the kubelet becomes static", "200m", func(n *node) {
-		n.sh("printf 'cpuManagerPolicy: static\\nreservedSystemCPUs: 0-1\\n' >>%s; %s", kubeletConfig, restartWithoutCheckpoints)
-	})
+	lower("the kubelet becomes static", "200m", (*node).restartAsStatic)
 	lower("the agent is down, and the kubelet restarts twice with less", "10m", func(n *node) {
 		bringBack := n.removeAgent()
 		n.sh(restartReservingTwo)
@@ -88,9 +84,7 @@ func TestSchedulingFailsNoPodOnAnOlderKubelet(t *testing.T) {
 func TestSchedulingLetsAnAutoscalerRemoveAnOlderNode(t *testing.T) {
 	onlyInFull(t)
 	n := usePrebuilt(t)
-	ctx, cancel := context.WithTimeout(lab.Attended(n.ctx), 15*time.Minute)
-	defer cancel()
-	n.ctx = ctx
+	defer n.waitAtMost(15 * time.Minute)()
 	n.pretendAutoscaler()
 	n.install(settings(strings.Replace(alignedFile, "0-1", "0-8", 1)), withPlaceholder)
 	n.placeholderHas("8999m")

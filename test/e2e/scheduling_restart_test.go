@@ -18,6 +18,10 @@ func (n *node) undoKubeletEdits(ctx context.Context) error {
 	return err
 }
 
+func (n *node) restartAsStatic() {
+	n.sh("printf 'cpuManagerPolicy: static\\nreservedSystemCPUs: 0-1\\n' >>%s; %s", kubeletConfig, restartWithoutCheckpoints)
+}
+
 func (n *node) bootReservingTwo() {
 	n.cleanup(func(ctx context.Context) error {
 		_, err := n.Run(ctx, "rm "+bootEdit+"; systemctl daemon-reload")
@@ -58,9 +62,7 @@ func TestSchedulingFailsNoPodWhenAllocatableFalls(t *testing.T) {
 	n := use(t)
 	n.install(settings(alignedFile), withPlaceholder)
 	n.placeholderRunsWith("1999m")
-	fits := unbound("fits", lab.Burstable("13500m"))
-	n.start(fits)
-	keepsProcess := n.samePIDs(fits)
+	fits, keepsProcess := n.nearlyFill()
 
 	// Each step ends with a kubelet that offers 16 CPUs again.
 	lower := func(name, placeholderSize string, restart func(n *node)) {
@@ -78,9 +80,7 @@ func TestSchedulingFailsNoPodWhenAllocatableFalls(t *testing.T) {
 		})
 	}
 	lower("the kubelet restarts", "10m", func(n *node) { n.sh(restartReservingTwo) })
-	lower("the kubelet becomes static", "200m", func(n *node) {
-		n.sh("printf 'cpuManagerPolicy: static\\nreservedSystemCPUs: 0-1\\n' >>%s; %s", kubeletConfig, restartWithoutCheckpoints)
-	})
+	lower("the kubelet becomes static", "200m", (*node).restartAsStatic)
 	lower("the API server is down", "10m", func(n *node) {
 		n.must(n.StopAPIServer(n.ctx))
 		n.sh(restartReservingTwo)

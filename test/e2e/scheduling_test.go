@@ -68,6 +68,20 @@ func (n *node) placeholderShows(containers, cpus string) {
 	})
 }
 
+// nearlyFill starts a pod of 13.5 CPUs, and returns it with a check that it keeps its process.
+func (n *node) nearlyFill() (*corev1.Pod, func(*node)) {
+	n.t.Helper()
+	fits := unbound("fits", lab.Burstable("13500m"))
+	n.start(fits)
+	return fits, n.samePIDs(fits)
+}
+
+// waitAtMost bounds all further waits together, in place of each.
+func (n *node) waitAtMost(limit time.Duration) (cancel context.CancelFunc) {
+	n.ctx, cancel = context.WithTimeout(lab.Attended(n.ctx), limit)
+	return cancel
+}
+
 // leavePending creates a pod that the scheduler would bind the moment that the node offered too much, and returns a check that it has not.
 func (n *node) leavePending(name, cpus string) func(*node) {
 	n.t.Helper()
@@ -165,9 +179,7 @@ func (n *node) pretendAutoscaler() (resizeGroup func(int)) {
 func TestSchedulingLetsAnAutoscalerRemoveAnEmptyNode(t *testing.T) {
 	onlyInFull(t)
 	n := use(t)
-	ctx, cancel := context.WithTimeout(lab.Attended(n.ctx), 18*time.Minute)
-	defer cancel()
-	n.ctx = ctx
+	defer n.waitAtMost(18 * time.Minute)()
 	resizeGroup := n.pretendAutoscaler()
 	n.install(settings(strings.Replace(alignedFile, "0-1", "0-8", 1)), withPlaceholder)
 	n.placeholderHas("8999m")

@@ -13,9 +13,7 @@ func TestSchedulingOffersNothingMoreWhileThePlaceholderIsReplaced(t *testing.T) 
 	n := use(t)
 	n.install(settings(alignedFile), withPlaceholder)
 	n.placeholderRunsWith("1999m")
-	fits := unbound("fits", lab.Burstable("13500m"))
-	n.start(fits)
-	keepsProcess := n.samePIDs(fits)
+	fits, keepsProcess := n.nearlyFill()
 	staysUnbound := n.leavePending("too-much", "600m")
 
 	replace := func(name string, remove func(*node)) {
